@@ -1,0 +1,117 @@
+"""One Dataset over any number of sets, whatever their layout."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgehelmet.data.classes import map_classes
+from edgehelmet.data.coco import find_coco, read_coco
+from edgehelmet.data.labels import UNSPLIT, LabelledSet, Labels, split_name, visible
+from edgehelmet.data.voc import is_voc, read_voc
+from edgehelmet.data.yolo import YAML_SUFFIXES, read_yolo
+from edgehelmet.errors import DataError
+from edgehelmet.images import read_header
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """An image file and its boxes, in the pixels of the upright image."""
+
+    path: Path
+    width: int
+    height: int
+    xyxy: NDArray[np.float32]
+    class_ids: NDArray[np.int32]
+
+
+class Dataset:
+    """`Dataset([a, b]).split("train")` is the samples of both sets, with their classes mapped to ours."""
+
+    def __init__(self, roots: Iterable[str | Path], class_map: Mapping[str, str] | None = None) -> None:
+        self._sets = {root: _read_set(root) for root in map(Path, roots)}
+        self._class_ids = {root: map_classes(found.names, class_map or {}, root) for root, found in self._sets.items()}
+
+    def __str__(self) -> str:
+        return " + ".join(root.resolve().name for root in self._sets)
+
+    def has(self, split: str) -> bool:
+        return any(found.splits.get(split_name(split)) for found in self._sets.values())
+
+    def held_out_split(self) -> str:
+        """The split to report on where the user names none."""
+        return next((split for split in ("test", "val", UNSPLIT) if self.has(split)), "test")
+
+    def training_split(self) -> list[Sample]:
+        """The train split, or the whole of a set that has no splits."""
+        return self.split(UNSPLIT if self.has(UNSPLIT) and not self.has("train") else "train")
+
+    def split(self, split: str) -> list[Sample]:
+        """The samples of every set that has this split."""
+        if not self.has(split):
+            held = sorted({name for found in self._sets.values() for name, labels in found.splits.items() if labels})
+            raise DataError(f"{self} has no images in a split named {split!r}. Its splits: {', '.join(held) or 'none'}")
+        return list(self._samples(split_name(split)))
+
+    def _samples(self, split: str) -> Iterator[Sample]:
+        for root, found in self._sets.items():
+            for labels in found.splits.get(split, []):
+                yield _to_sample(labels, self._class_ids[root])
+
+
+def _read_set(root: Path) -> LabelledSet:
+    if not root.exists():
+        raise DataError(f"{root} does not exist")
+    if is_voc(root):
+        return read_voc(root)
+    files = visible(root.iterdir()) if root.is_dir() else [root]
+    descriptions = [path for path in files if path.suffix.lower() in YAML_SUFFIXES]
+    descriptions = [path for path in descriptions if path.stem == "data"] or descriptions
+    if len(descriptions) > 1:
+        raise DataError(f"{root} holds several YAML files. Name the one that describes the set.")
+    if descriptions:
+        return read_yolo(descriptions[0])
+    if annotations := [root] if root.suffix.lower() == ".json" else find_coco(root):
+        return read_coco(annotations)
+    raise DataError(
+        f"{root} is no labelled set. Expected Annotations/ and JPEGImages/ (Pascal VOC), a data.yaml (YOLO), "
+        "or annotations/*.json (COCO)."
+    )
+
+
+def _to_sample(labels: Labels, class_ids: dict[str, int | None]) -> Sample:
+    header = read_header(labels.image)
+    size = np.array([header.width, header.height])
+    kept = [index for index, name in enumerate(labels.names) if class_ids[name] is not None]
+    corners = np.array(labels.xyxy, np.float64).reshape(-1, 2, 2)[kept]
+
+    if labels.relative:
+        corners *= size
+    elif labels.size and labels.size != (header.width, header.height):
+        if header.orientation in (5, 6, 7, 8) and _same_shape(labels.size[::-1], size):
+            corners = _upright(corners / labels.size, header.orientation) * size  # the tool ignored EXIF
+        elif _same_shape(labels.size, size):
+            corners *= size / labels.size  # the image was scaled after labelling
+        else:
+            raise DataError(
+                f"{labels.image} is {header.width}x{header.height}, but its labels are for an image of "
+                f"{labels.size[0]:g}x{labels.size[1]:g}. Correct the stated size, or label it again."
+            )
+
+    xyxy = np.sort(corners, axis=1).clip(0, size).reshape(-1, 4).astype(np.float32)
+    ids = np.array([class_ids[labels.names[index]] for index in kept], np.int32)
+    has_area = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
+    return Sample(labels.image, header.width, header.height, xyxy[has_area], ids[has_area])
+
+
+def _same_shape(stated: tuple[float, ...], size: NDArray[np.int64]) -> bool:
+    return math.isclose(stated[0] / stated[1], size[0] / size[1], rel_tol=0.02)
+
+
+def _upright(points: NDArray[np.float64], orientation: int) -> NDArray[np.float64]:
+    """Turn relative (x, y) of the stored pixels as EXIF orientations 5 to 8 turn the image."""
+    mirrored = [orientation in (6, 7), orientation in (7, 8)]
+    return np.where(mirrored, 1 - points[..., ::-1], points[..., ::-1])

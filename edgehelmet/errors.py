@@ -1,0 +1,52 @@
+"""Faults that the user can mend. Any other exception is a bug of ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pydantic
+
+
+class UserError(Exception):
+    """Its message names the cause and, where there is one, the fix."""
+
+
+class DataError(UserError):
+    """An image, a video or a labelled set cannot be read rightly."""
+
+
+class ModelError(UserError):
+    """A checkpoint or model folder is missing, damaged, or not one of ours."""
+
+
+class BackendUnavailable(UserError):
+    """This machine lacks the package or the hardware for what was asked."""
+
+
+class BuildFailed(UserError):
+    """The backend could not turn the graph into an engine."""
+
+
+class EngineMismatch(UserError):
+    """An engine does not reproduce the model's reference output."""
+
+
+class CudaError(UserError, RuntimeError):
+    """The driver, NVRTC or TensorRT refused a call: out of memory, say, or a driver that is too old."""
+
+
+def first_problem(error: "pydantic.ValidationError") -> str:
+    problem = error.errors()[0]
+    place = ".".join(map(str, problem["loc"]))
+    return f"{place}: {problem['msg']}" if place else problem["msg"]
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around the import of something that the base install lacks."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        command = f"pip install '.[{extra}]'"
+        raise BackendUnavailable(f"{purpose} needs {error.name}. In edgehelmet's checkout, run: {command}") from None
