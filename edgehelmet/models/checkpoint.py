@@ -1,0 +1,62 @@
+"""Checkpoints: safetensors weights, with the architecture and provenance in the file's metadata."""
+
+from pathlib import Path
+from typing import Literal
+
+import pydantic
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from edgehelmet.errors import ModelError, first_problem
+from edgehelmet.files import write_atomically
+from edgehelmet.folder import Confidence, Provenance, Size
+from edgehelmet.models.ec_yolov8 import Architecture, ECYOLOv8
+
+_METADATA_KEY = "edgehelmet"
+
+
+class CheckpointInfo(pydantic.BaseModel):
+    format_version: Literal[1] = 1
+    architecture: Architecture
+    size: Size = 640
+    conf: Confidence = 0.35
+    provenance: Provenance = {}
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor], info: pydantic.BaseModel) -> None:
+    packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    write_atomically(path, safetensors.torch.save(packed, {_METADATA_KEY: info.model_dump_json()}))
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
+    """A file's tensors, and the JSON that write_tensors put beside them."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return {name: file.get_tensor(name) for name in file.keys()}, (file.metadata() or {}).get(
+                _METADATA_KEY, "{}"
+            )
+    except safetensors.SafetensorError as error:
+        raise ModelError(f"{path} is not a whole safetensors file: {error}") from None
+
+
+def save_checkpoint(path: Path, model: ECYOLOv8, info: CheckpointInfo) -> None:
+    """Kernels are stored in FP16. Batch norm stays FP32, as a variance can lie outside FP16's range."""
+    tensors = {name: tensor.half() if tensor.ndim == 4 else tensor for name, tensor in model.state_dict().items()}
+    write_tensors(path, tensors, info)
+
+
+def load_checkpoint(path: Path) -> tuple[ECYOLOv8, CheckpointInfo]:
+    tensors, metadata = read_tensors(path)
+    try:
+        info = CheckpointInfo.model_validate_json(metadata)
+        model = ECYOLOv8(info.architecture)
+        model.load_state_dict(tensors)
+    except pydantic.ValidationError as error:
+        raise ModelError(f"{path} is not a checkpoint of this edgehelmet version ({first_problem(error)})") from None
+    except RuntimeError:
+        raise ModelError(f"The tensors in {path} do not fit the architecture that it names") from None
+    if not all(torch.isfinite(tensor).all() for tensor in tensors.values()):
+        raise ModelError(f"{path} holds weights that are not finite")
+    return model.eval(), info

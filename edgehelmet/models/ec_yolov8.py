@@ -1,0 +1,88 @@
+"""EC-YOLOv8: YOLOv8 with CARAFE upsampling, and ECA before each head."""
+
+import math
+
+import pydantic
+import torch
+from torch import Tensor, nn
+
+from edgehelmet.detections import CLASS_NAMES
+from edgehelmet.folder import Name
+from edgehelmet.heads import BINS, STRIDES
+from edgehelmet.models.blocks import SPPF, C2f, ConvUnit
+from edgehelmet.models.carafe import CARAFE
+from edgehelmet.models.eca import ECA
+
+
+class Architecture(pydantic.BaseModel, frozen=True, extra="forbid"):
+    name: Name
+    width: float = pydantic.Field(ge=0.0625, le=2)
+    depth: float = pydantic.Field(gt=0, le=2)
+    max_channels: int = pydantic.Field(1024, ge=256, le=1024)
+    class_names: tuple[str, ...] = pydantic.Field(CLASS_NAMES, min_length=1, max_length=1000)
+
+
+PRESETS = {"ec-yolov8n": Architecture(name="ec-yolov8n", width=0.25, depth=1 / 3)}
+
+
+class Head(nn.Module):
+    def __init__(self, inputs: int, box_width: int, class_width: int, classes: int) -> None:
+        super().__init__()
+        self.boxes = self._branch(inputs, box_width, torch.linspace(0, -4, BINS).repeat(4))  # most heads are small
+        self.classes = self._branch(inputs, class_width, torch.full([classes], math.log(0.002)))
+
+    @staticmethod
+    def _branch(inputs: int, width: int, prior: Tensor) -> nn.Sequential:
+        predict = nn.Conv2d(width, len(prior), 1)
+        predict.bias = nn.Parameter(prior)
+        return nn.Sequential(ConvUnit(inputs, width, 3), ConvUnit(width, width, 3), predict)
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        return self.boxes(features), self.classes(features)
+
+
+class ECYOLOv8(nn.Module):
+    """From RGB [N, 3, H, W] in 0 to 1 to the tensors that edgehelmet.heads describes."""
+
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.architecture = architecture
+        c1, c2, c3, c4, c5 = (
+            8 * math.ceil(min(channels, architecture.max_channels) * architecture.width / 8)
+            for channels in (64, 128, 256, 512, 1024)
+        )
+        short, long = (max(1, round(blocks * architecture.depth)) for blocks in (3, 6))
+
+        self.stem = ConvUnit(3, c1, 3, 2)
+        self.stage2 = nn.Sequential(ConvUnit(c1, c2, 3, 2), C2f(c2, c2, short, True))
+        self.stage3 = nn.Sequential(ConvUnit(c2, c3, 3, 2), C2f(c3, c3, long, True))
+        self.stage4 = nn.Sequential(ConvUnit(c3, c4, 3, 2), C2f(c4, c4, long, True))
+        self.stage5 = nn.Sequential(ConvUnit(c4, c5, 3, 2), C2f(c5, c5, short, True), SPPF(c5))
+
+        self.up5, self.top_down4 = CARAFE(c5), C2f(c5 + c4, c4, short, False)
+        self.up4, self.top_down3 = CARAFE(c4), C2f(c4 + c3, c3, short, False)
+        self.down3, self.bottom_up4 = ConvUnit(c3, c3, 3, 2), C2f(c3 + c4, c4, short, False)
+        self.down4, self.bottom_up5 = ConvUnit(c4, c4, 3, 2), C2f(c4 + c5, c5, short, False)
+
+        self.attention = nn.ModuleList(ECA(channels) for channels in (c3, c4, c5))
+        classes = len(architecture.class_names)
+        self.heads = nn.ModuleList(Head(channels, max(c3 // 4, 4 * BINS), c3, classes) for channels in (c3, c4, c5))
+        assert len(self.heads) == len(STRIDES)
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        c3 = self.stage3(self.stage2(self.stem(images)))
+        c4 = self.stage4(c3)
+        c5 = self.stage5(c4)
+        middle = self.top_down4(torch.cat([self.up5(c5), c4], 1))
+        p3 = self.top_down3(torch.cat([self.up4(middle), c3], 1))
+        p4 = self.bottom_up4(torch.cat([self.down3(p3), middle], 1))
+        p5 = self.bottom_up5(torch.cat([self.down4(p4), c5], 1))
+        levels = zip(self.heads, self.attention, (p3, p4, p5), strict=True)
+        return [output for head, attend, features in levels for output in head(attend(features))]
+
+    def for_inference(self) -> "ECYOLOv8":
+        """Fold each batch norm into its convolution, in place."""
+        for module in self.eval().requires_grad_(False).modules():
+            if isinstance(module, ConvUnit):
+                module.fold_norm()
+        return self
