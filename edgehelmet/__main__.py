@@ -1,0 +1,3 @@
+from edgehelmet.cli import main
+
+main()

@@ -1,0 +1,66 @@
+"""The seam between a backend and the runtime."""
+
+import platform
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgehelmet.folder import ModelFolder
+from edgehelmet.images import Image
+from edgehelmet.spec import EngineSpec, Lowering, Precision
+
+Heads = list[NDArray[np.float32]]
+
+
+class HostNetwork(ABC):
+    @abstractmethod
+    def __call__(self, canvases: Image) -> Heads:
+        """From letterboxed BGR [N, H, W, 3] to the head tensors, which may be views that the next call overwrites."""
+
+
+class DeviceNetwork(ABC):
+    dtype: str  # of the input and the outputs: float32 or float16
+
+    @abstractmethod
+    def enqueue(self, images: int, outputs: Sequence[int], stream: int) -> None:
+        """Put the network on the stream, between these device pointers, and do not wait."""
+
+
+class Backend(ABC):
+    """Making one raises BackendUnavailable where it cannot run."""
+
+    name: str
+    version: str
+    hardware: str  # with `version`, all that an engine is tied to
+    precisions: tuple[Precision, ...]  # the one to prefer first
+    lowerings: tuple[Lowering, ...] = ("ops",)
+    on_gpu = False
+    builds_slowly = False  # minutes for each engine
+
+    @abstractmethod
+    def build(self, model: ModelFolder, spec: EngineSpec) -> bytes:
+        """The engine, as `load` takes it."""
+
+    @abstractmethod
+    def load(self, spec: EngineSpec, engine: Path) -> HostNetwork | DeviceNetwork: ...
+
+
+def as_planes(outputs: Sequence[NDArray[np.floating]]) -> Heads:
+    """A CPU graph's outputs, viewed as [N, C, H, W]."""
+    floats = [np.asarray(output, np.float32) for output in outputs]
+    return [output if index % 2 else output.transpose(0, 3, 1, 2) for index, output in enumerate(floats)]
+
+
+@cache
+def cpu_name() -> str:
+    """With the family and model, since a virtual machine's name alone may be just "AMD EPYC"."""
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().split("\n\n")[0].splitlines() if cpuinfo.exists() else []
+    facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    details = ", ".join(f"{key} {facts[key]}" for key in ("cpu family", "model", "CPU part") if key in facts)
+    name = facts.get("model name") or platform.processor() or platform.machine()
+    return f"{name} ({details})" if details else name

@@ -1,0 +1,89 @@
+"""The engine cache. An engine file is the backend's own, with nothing in front; what we know of it lies beside it."""
+
+import logging
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+import filelock
+import pydantic
+
+import edgehelmet
+from edgehelmet.backends.base import Backend
+from edgehelmet.files import cache_folder, write_atomically
+from edgehelmet.folder import GRAPH, ModelFolder, sha256, to_json
+from edgehelmet.spec import EngineSpec
+
+log = logging.getLogger(__name__)
+
+
+class EngineRecord(pydantic.BaseModel):
+    """All that an engine is tied to."""
+
+    format_version: Literal[1] = 1
+    model: str
+    graph_sha256: str
+    calibration_sha256: str | None
+    backend: str
+    backend_version: str
+    hardware: str
+    spec: EngineSpec
+    builder_sha256: str
+    engine_sha256: str = ""
+
+
+def describe_engine(model: ModelFolder, backend: Backend, spec: EngineSpec) -> EngineRecord:
+    calibration = model.calibration if spec.precision == "int8" else None
+    return EngineRecord(
+        model=model.manifest.name,
+        graph_sha256=model.manifest.sha256[GRAPH],
+        calibration_sha256=calibration and sha256(to_json(calibration)),
+        backend=backend.name,
+        backend_version=backend.version,
+        hardware=backend.hardware,
+        spec=spec,
+        builder_sha256=_builder_sha256(),
+    )
+
+
+def cache_path(record: EngineRecord) -> Path:
+    return (
+        cache_folder()
+        / "engines"
+        / f"{record.model}-{record.backend}-{record.spec}-{sha256(to_json(record))[:16]}.engine"
+    )
+
+
+def cached_engine(model: ModelFolder, backend: Backend, spec: EngineSpec) -> Path:
+    """The engine's file, built now unless a whole one is there. Of two processes, one builds and the other waits."""
+    record = describe_engine(model, backend, spec)
+    path = cache_path(record)
+    if not _is_whole(path, record):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(path.with_suffix(".lock")):
+            if not _is_whole(path, record):
+                log.info("Building the %s engine %s", backend.name, spec)
+                engine = backend.build(model, spec)
+                write_atomically(path, engine)
+                write_atomically(path.with_suffix(".json"), _record_for(engine, record))
+    return path
+
+
+def _record_for(engine: bytes, record: EngineRecord) -> bytes:
+    return to_json(record.model_copy(update={"engine_sha256": sha256(engine)}))
+
+
+def _is_whole(path: Path, record: EngineRecord) -> bool:
+    try:
+        return path.with_suffix(".json").read_bytes() == _record_for(path.read_bytes(), record)
+    except FileNotFoundError:
+        return False
+
+
+@cache
+def _builder_sha256() -> str:
+    """Of our own code that shapes an engine, so that an upgrade cannot meet a stale one."""
+    package = Path(edgehelmet.__file__).parent
+    return sha256(
+        b"".join(path.read_bytes() for part in ("graph", "backends") for path in sorted((package / part).glob("*.py")))
+    )

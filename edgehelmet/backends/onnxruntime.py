@@ -1,0 +1,46 @@
+"""ONNX Runtime on the CPU: the reference executor, and the fallback that runs everywhere."""
+
+import os
+from pathlib import Path
+
+import onnxruntime
+
+from edgehelmet.backends.base import Backend, Heads, HostNetwork, as_planes, cpu_name
+from edgehelmet.folder import ModelFolder
+from edgehelmet.images import Image
+from edgehelmet.spec import EngineSpec
+
+
+def open_session(graph: bytes) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 3
+    if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) < (os.cpu_count() or 0):
+        options.intra_op_num_threads = len(os.sched_getaffinity(0))  # its default counts cores that we may not use
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or idle threads slow what runs next
+    options.add_session_config_entry("session.x64quantprecision", "1")  # or INT8 saturates without VNNI
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+class OnnxRuntimeNetwork(HostNetwork):
+    def __init__(self, graph: bytes) -> None:
+        self._session = open_session(graph)
+        self._input = self._session.get_inputs()[0].name
+
+    def __call__(self, canvases: Image) -> Heads:
+        return as_planes(self._session.run(None, {self._input: canvases}))
+
+
+class OnnxRuntime(Backend):
+    name = "onnxruntime"
+    precisions = ("fp32", "int8", "fp16")  # it runs the other two graphs no faster
+
+    def __init__(self) -> None:
+        self.version, self.hardware = onnxruntime.__version__, cpu_name()
+
+    def build(self, model: ModelFolder, spec: EngineSpec) -> bytes:
+        from edgehelmet.graph.lower import cpu_graph
+
+        return cpu_graph(model, spec)
+
+    def load(self, spec: EngineSpec, engine: Path) -> HostNetwork:
+        return OnnxRuntimeNetwork(engine.read_bytes())

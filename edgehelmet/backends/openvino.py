@@ -1,0 +1,68 @@
+"""OpenVINO on the CPU, which runs the Q/DQ graph as real INT8."""
+
+import io
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import openvino
+
+from edgehelmet.backends.base import Backend, Heads, HostNetwork, as_planes, cpu_name
+from edgehelmet.errors import BuildFailed
+from edgehelmet.folder import ModelFolder
+from edgehelmet.images import Image
+from edgehelmet.spec import EngineSpec
+
+# Left alone, it turns FP32 into bfloat16, and pins every process on the box to the same cores.
+_SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
+_core = cache(openvino.Core)
+
+
+class OpenVinoNetwork(HostNetwork):
+    def __init__(self, compiled: openvino.CompiledModel) -> None:
+        self._request = compiled.create_infer_request()
+        self._outputs = as_planes([tensor.data for tensor in self._request.output_tensors])  # views: shapes are static
+        self._canvases: Image | None = None
+
+    def __call__(self, canvases: Image) -> Heads:
+        if canvases is not self._canvases:
+            self._canvases = canvases
+            self._request.set_input_tensor(openvino.Tensor(canvases, shared_memory=True))
+        self._request.infer(share_outputs=True)
+        return self._outputs
+
+
+class OpenVino(Backend):
+    name = "openvino"
+    precisions = ("int8", "fp32")
+
+    def __init__(self) -> None:
+        self.version, self.hardware = openvino.__version__.split("-")[0], cpu_name()
+
+    def build(self, model: ModelFolder, spec: EngineSpec) -> bytes:
+        from edgehelmet.graph.lower import cpu_graph
+
+        halved = spec.precision == "int8" and _saturates()
+        engine = io.BytesIO()
+        try:
+            _compile(cpu_graph(model, spec, 63 if halved else 127)).export_model(engine)
+        except RuntimeError as error:
+            raise BuildFailed(f"OpenVINO cannot build {spec}: {error}") from None
+        return engine.getvalue()
+
+    def load(self, spec: EngineSpec, engine: Path) -> HostNetwork:
+        return OpenVinoNetwork(_core().import_model(io.BytesIO(engine.read_bytes()), "CPU", _SETTINGS))
+
+
+def _compile(graph: bytes) -> openvino.CompiledModel:
+    return _core().compile_model(_core().read_model(graph), "CPU", _SETTINGS)
+
+
+@cache
+def _saturates() -> bool:
+    """Without VNNI, a CPU adds pairs of products in 16 bits, which full-range weights overflow. So try some."""
+    from edgehelmet.graph.qdq import summing_graph
+
+    channels = 32
+    total = _compile(summing_graph(channels))(np.ones((1, channels, 8, 8), np.float32))[0]
+    return not np.allclose(total, channels, rtol=0.02)

@@ -1,0 +1,85 @@
+"""The PyTorch reference model, tuned fairly, as the baseline: batch norm folded, channels-last, no autograd."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from edgehelmet.backends.base import Backend, DeviceNetwork, Heads, HostNetwork, cpu_name
+from edgehelmet.errors import needs_extra
+from edgehelmet.folder import CHECKPOINT, ModelFolder
+from edgehelmet.heads import output_shapes
+from edgehelmet.images import Image
+from edgehelmet.models.checkpoint import load_checkpoint
+from edgehelmet.models.ec_yolov8 import ECYOLOv8
+from edgehelmet.spec import EngineSpec
+
+
+class TorchHostNetwork(HostNetwork):
+    def __init__(self, model: ECYOLOv8) -> None:
+        self._model = model.for_inference().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        stem = self._model.stem.conv
+        stem.weight.copy_(stem.weight.flip(1) / 255)  # takes BGR bytes, as the CPU graphs do
+
+    @torch.inference_mode()
+    def __call__(self, canvases: Image) -> Heads:
+        return [output.numpy() for output in self._model(torch.from_numpy(canvases).permute(0, 3, 1, 2).float())]
+
+
+@dataclass(frozen=True)
+class _Borrowed:
+    __cuda_array_interface__: dict[str, Any]
+
+
+class TorchDeviceNetwork(DeviceNetwork):
+    def __init__(self, model: ECYOLOv8, spec: EngineSpec, ordinal: int) -> None:
+        self.dtype = "float16" if spec.precision == "fp16" else "float32"
+        self._device = torch.device("cuda", ordinal)
+        self._model = model.for_inference().to(
+            self._device, getattr(torch, self.dtype), memory_format=torch.channels_last
+        )  # type: ignore[call-overload]
+        classes = len(model.architecture.class_names)
+        self._shapes = [(spec.batch, 3, *spec.shape), *output_shapes(spec.batch, classes, *spec.shape)]
+        # A captured graph goes on using its activations' memory, so torch must never hand that to anyone else.
+        with torch.cuda.device(self._device):
+            self._pool = torch.cuda.MemPool()
+        torch.cuda.synchronize(self._device)
+
+    @torch.inference_mode()
+    def enqueue(self, images: int, outputs: Sequence[int], stream: int) -> None:
+        with (
+            torch.cuda.stream(torch.cuda.ExternalStream(stream, self._device)),
+            torch.cuda.use_mem_pool(self._pool, self._device),
+            torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False),
+        ):
+            source, *targets = map(self._borrow, (images, *outputs), self._shapes)
+            for target, result in zip(
+                targets, self._model(source.contiguous(memory_format=torch.channels_last)), strict=True
+            ):
+                target.copy_(result)
+
+    def _borrow(self, pointer: int, shape: tuple[int, ...]) -> torch.Tensor:
+        interface = {"data": (pointer, False), "shape": shape, "typestr": np.dtype(self.dtype).str, "version": 2}
+        return torch.as_tensor(_Borrowed(interface), device=self._device)
+
+
+class PyTorch(Backend):
+    name = "pytorch"
+
+    def __init__(self) -> None:
+        self.version, self.hardware, self.precisions = torch.__version__, cpu_name(), ("fp32",)
+        if torch.cuda.is_available():
+            with needs_extra("cuda", "PyTorch on the GPU"):
+                from edgehelmet.cuda.driver import current_gpu
+            self._gpu = current_gpu()
+            self.hardware, self.precisions, self.on_gpu = self._gpu.name, ("fp16", "fp32"), True
+
+    def build(self, model: ModelFolder, spec: EngineSpec) -> bytes:
+        return model.read(CHECKPOINT)
+
+    def load(self, spec: EngineSpec, engine: Path) -> HostNetwork | DeviceNetwork:
+        network, _ = load_checkpoint(engine)
+        return TorchDeviceNetwork(network, spec, self._gpu.ordinal) if self.on_gpu else TorchHostNetwork(network)

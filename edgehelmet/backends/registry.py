@@ -1,0 +1,41 @@
+"""The backends by name. Each is imported only when it is wanted."""
+
+import importlib
+import importlib.util
+from dataclasses import dataclass
+
+from edgehelmet.backends.base import Backend
+from edgehelmet.errors import BackendUnavailable, UserError, needs_extra
+
+
+@dataclass(frozen=True)
+class _Entry:
+    module: str
+    class_name: str
+    package: str
+    extra: str
+
+
+_BACKENDS = {
+    "tensorrt": _Entry("tensorrt", "TensorRt", "tensorrt", "tensorrt"),
+    "tensorrt-rtx": _Entry("tensorrt", "TensorRtRtx", "tensorrt_rtx", "rtx"),
+    "openvino": _Entry("openvino", "OpenVino", "openvino", "openvino"),
+    "onnxruntime": _Entry("onnxruntime", "OnnxRuntime", "onnxruntime", "all"),
+    "pytorch": _Entry("pytorch", "PyTorch", "torch", "train"),
+}
+AUTO_ORDER = ("tensorrt", "tensorrt-rtx", "openvino", "onnxruntime")
+
+
+def open_backend(name: str, **options: int) -> Backend:
+    if name not in _BACKENDS:
+        raise UserError(f"There is no backend {name!r}. Choose from: auto, {', '.join(_BACKENDS)}")
+    entry = _BACKENDS[name]
+    try:
+        with needs_extra(entry.extra, f"The {name} backend"):
+            if importlib.util.find_spec(entry.package) is None:
+                raise ModuleNotFoundError(name=entry.package)
+            module = importlib.import_module(f"edgehelmet.backends.{entry.module}")
+            backend: Backend = getattr(module, entry.class_name)(**options)
+    except ImportError as error:
+        raise BackendUnavailable(f"{entry.package} is installed, but does not load: {error}") from None
+    return backend

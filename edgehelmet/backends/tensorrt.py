@@ -1,0 +1,152 @@
+"""TensorRT and TensorRT-RTX."""
+
+import importlib
+import subprocess
+import sys
+import tempfile
+import weakref
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from edgehelmet.backends.base import Backend, DeviceNetwork
+from edgehelmet.backends.tensorrt_builder import BuildJob
+from edgehelmet.cuda.driver import Gpu, current_gpu
+from edgehelmet.errors import BackendUnavailable, BuildFailed, CudaError
+from edgehelmet.files import cache_folder, write_atomically
+from edgehelmet.folder import ModelFolder, sha256
+from edgehelmet.heads import INPUT_NAME, OUTPUT_NAMES
+from edgehelmet.spec import EngineSpec
+
+if TYPE_CHECKING:
+    import tensorrt
+
+OLDEST_VERSION = (10, 3)
+MAX_WORKSPACE_BYTES = 2 << 30
+
+
+class TensorRtNetwork(DeviceNetwork):
+    def __init__(
+        self, gpu: Gpu, engine: "tensorrt.ICudaEngine", context: "tensorrt.IExecutionContext", dtype: str
+    ) -> None:
+        if context is None:
+            raise CudaError(f"TensorRT cannot make an execution context on {gpu.name}. Is its memory full?")
+        self._engine, self._context, self.dtype = engine, context, dtype
+
+    def enqueue(self, images: int, outputs: Sequence[int], stream: int) -> None:
+        context: tensorrt.IExecutionContext = self._context
+        tensors = zip((INPUT_NAME, *OUTPUT_NAMES), (images, *outputs), strict=True)
+        # An exception in the plugin is only printed, and reaches us as False.
+        if not (all(context.set_tensor_address(*tensor) for tensor in tensors) and context.execute_async_v3(stream)):
+            raise CudaError("TensorRT could not run the engine; its own message is above")
+
+
+class TensorRt(Backend):
+    name = "tensorrt"
+    precisions = ("int8", "fp16", "fp32")
+    lowerings = ("plugin", "ops")
+    on_gpu = builds_slowly = True
+    _module = "tensorrt"
+    _rtx_target: str | None = None
+
+    def __init__(self) -> None:
+        self._import()
+        if tuple(map(int, self.version.split(".")[:2])) < OLDEST_VERSION:
+            raise BackendUnavailable(f"TensorRT {self.version} is too old: 10.3 (JetPack 6.1) is the least")
+        gpu = current_gpu()
+        self.hardware, self._workspace_bytes = (
+            f"{gpu.name} (sm_{gpu.sm})",
+            min(gpu.memory_bytes // 8, MAX_WORKSPACE_BYTES),
+        )
+
+    def _import(self) -> None:
+        self._trt: Any = importlib.import_module(self._module)
+        self.version = self._trt.__version__
+
+    def build(self, model: ModelFolder, spec: EngineSpec) -> bytes:
+        from edgehelmet.graph.lower import gpu_graph
+
+        with tempfile.TemporaryDirectory() as scratch:
+            job = BuildJob(
+                module=self._module,
+                graph=Path(scratch, "graph.onnx"),
+                engine=Path(scratch, "plan.engine"),
+                timing_cache=self._cache_path("timings"),
+                workspace_bytes=self._workspace_bytes,
+                plugin=spec.carafe == "plugin",
+                rtx_target=self._rtx_target,
+            )
+            job.graph.write_bytes(gpu_graph(model, spec))
+            command = [sys.executable, "-m", BuildJob.__module__]
+            # Run in the scratch folder, so that no module of the user's working folder is imported.
+            done = subprocess.run(
+                command, input=job.model_dump_json().encode(), capture_output=True, cwd=scratch, check=False
+            )
+            if done.returncode:
+                cause = f"was ended by signal {-done.returncode}" if done.returncode < 0 else "failed"
+                said = (done.stdout + done.stderr).decode(errors="replace").splitlines()
+                last_words = [line for line in said if "cudaError 35" not in line][-6:]  # that is only "no GPU here"
+                raise BuildFailed("\n".join([f"The {self.name} build of {spec} {cause}.", *last_words]))
+            return job.engine.read_bytes()
+
+    def load(self, spec: EngineSpec, engine: Path) -> DeviceNetwork:
+        if spec.carafe == "plugin":
+            from edgehelmet.cuda.plugin import register
+
+            register()
+        gpu = current_gpu()
+        with gpu.current():
+            runtime: tensorrt.Runtime = _runtime(self._trt, gpu)
+            loaded: tensorrt.ICudaEngine = runtime.deserialize_cuda_engine(engine.read_bytes())
+            if loaded is None:
+                raise CudaError(
+                    f"{self.name} {self.version} cannot load {engine} on {gpu.name}; its own message is above"
+                )
+            return TensorRtNetwork(
+                gpu, loaded, self._context_for(loaded), "float32" if spec.precision == "fp32" else "float16"
+            )
+
+    def _context_for(self, engine: "tensorrt.ICudaEngine") -> "tensorrt.IExecutionContext":
+        return engine.create_execution_context()
+
+    def _cache_path(self, kind: str) -> Path:
+        return (cache_folder() / kind / f"{self.name}-{self.version}-{sha256(self.hardware.encode())[:12]}").absolute()
+
+
+class TensorRtRtx(TensorRt):
+    """Given `sm`, it builds for that GPU generation on any machine, and cannot load."""
+
+    name = "tensorrt-rtx"
+    lowerings = ("ops",)
+    builds_slowly = False
+    _module = "tensorrt_rtx"
+
+    def __init__(self, sm: int | None = None) -> None:
+        self._import()
+        sm = sm or current_gpu().sm
+        self._rtx_target, self.hardware, self._workspace_bytes = f"SM{sm}", f"sm_{sm}", MAX_WORKSPACE_BYTES
+        targets = sorted(int(name[2:]) for name in self._trt.ComputeCapability.__members__ if name.startswith("SM"))
+        if sm not in targets:
+            raise BackendUnavailable(
+                f"TensorRT-RTX {self.version} builds for SM {', '.join(map(str, targets))}, not {sm}"
+            )
+
+    def _context_for(self, engine: "tensorrt.ICudaEngine") -> "tensorrt.IExecutionContext":
+        """It compiles its kernels here, and would do so at each start without the cache."""
+        path = self._cache_path("rtx-kernels")
+        settings: tensorrt.IRuntimeConfig = engine.create_runtime_config()
+        kernels: tensorrt.IRuntimeCache = settings.create_runtime_cache()
+        if path.exists():
+            kernels.deserialize(path.read_bytes())  # it ignores one that does not fit
+        settings.set_runtime_cache(kernels)
+        context: tensorrt.IExecutionContext = engine.create_execution_context(settings)
+        write_atomically(path, bytes(kernels.serialize()))
+        weakref.finalize(context, lambda *_: None, settings, kernels)  # keeps both for as long as the context
+        return context
+
+
+@cache
+def _runtime(trt: Any, gpu: Gpu) -> "tensorrt.Runtime":
+    """One for each GPU, kept for good: a runtime must outlive its engines."""
+    return trt.Runtime(trt.Logger(trt.Logger.WARNING))

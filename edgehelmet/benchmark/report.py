@@ -1,0 +1,102 @@
+"""The report: versioned JSON, and one self-contained HTML page."""
+
+import base64
+import datetime
+import os
+import platform
+from pathlib import Path
+from typing import Literal
+
+import jinja2
+import pydantic
+
+from edgehelmet import __version__
+from edgehelmet.backends.base import cpu_name
+from edgehelmet.benchmark.timing import Latency
+from edgehelmet.evaluation.accuracy import Accuracy
+from edgehelmet.files import write_atomically
+from edgehelmet.folder import to_json
+from edgehelmet.images import Image, to_jpeg
+from edgehelmet.spec import Lowering, Precision
+
+REPORT_JSON, REPORT_HTML = "report.json", "report.html"
+
+
+class Machine(pydantic.BaseModel):
+    cpu: str = pydantic.Field(default_factory=cpu_name)
+    cores: int | None = pydantic.Field(default_factory=os.cpu_count)
+    system: str = f"{platform.system()} {platform.machine()}"
+    python: str = platform.python_version()
+    edgehelmet: str = __version__
+    date: datetime.date = pydantic.Field(default_factory=datetime.date.today)
+
+
+class Result(pydantic.BaseModel):
+    backend: str
+    backend_version: str
+    hardware: str
+    on_gpu: bool
+    precision: Precision
+    carafe: Lowering
+    latency: Latency
+    speedup: float | None = None  # over PyTorch FP32, by the median
+    accuracy: Accuracy | None = None
+    map50_95_drop: float | None = None  # from PyTorch FP32, 0 to 1
+
+    @property
+    def label(self) -> str:
+        return f"{self.backend} {self.precision.upper()}"
+
+
+class NotRun(pydantic.BaseModel):
+    what: str
+    why: str
+
+
+class Report(pydantic.BaseModel):
+    format_version: Literal[1] = 1
+    command: str
+    machine: Machine
+    model: str
+    graph_sha256: str
+    input_shape: str
+    frames_generated: bool
+    data: str | None
+    split: str | None
+    accuracy_shape: str | None  # None: each image went to the engine for its aspect ratio
+    results: list[Result]
+    not_run: list[NotRun]
+
+    @pydantic.model_validator(mode="after")
+    def _compare_with_pytorch(self) -> "Report":
+        for baseline in (
+            result for result in self.results if (result.backend, result.precision) == ("pytorch", "fp32")
+        ):
+            for result in self.results:
+                result.speedup = baseline.latency.p50_ms / result.latency.p50_ms
+                if baseline.accuracy and result.accuracy:
+                    result.map50_95_drop = baseline.accuracy.map50_95 - result.accuracy.map50_95
+        return self
+
+    @property
+    def fastest(self) -> Result:
+        return min(self.results, key=lambda result: result.latency.p50_ms)
+
+    def answer(self) -> str:
+        best = self.fastest
+        sentence = f"Fastest: {best.label}, {best.latency.p50_ms:.1f} ms from a 1080p frame to boxes ({best.latency.fps:.0f} FPS)"
+        if best.speedup is not None:
+            sentence += f", {best.speedup:.1f}x the speed of PyTorch FP32"
+        if best.map50_95_drop is not None:
+            return f"{sentence}, with mAP50-95 {abs(100 * best.map50_95_drop):.2f} points {'lower' if best.map50_95_drop > 0 else 'higher'}."
+        return f"{sentence}." if best.accuracy else f"{sentence}. Accuracy was not measured: pass --data."
+
+    def write(self, out: Path, examples: list[Image]) -> None:
+        pages = jinja2.Environment(
+            loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
+        )
+        pictures = [base64.b64encode(to_jpeg(example)).decode() for example in examples]
+        write_atomically(out / REPORT_JSON, to_json(self))
+        write_atomically(
+            out / REPORT_HTML, pages.get_template("report.html.jinja").render(report=self, pictures=pictures).encode()
+        )

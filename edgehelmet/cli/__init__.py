@@ -1,0 +1,41 @@
+"""The command line. Commands are thin, and import what is heavy inside themselves."""
+
+import logging
+import sys
+
+import typer
+
+from edgehelmet import __version__
+from edgehelmet.cli import prepare, run
+from edgehelmet.errors import UserError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (run.deploy, run.detect, run.evaluate, prepare.train, prepare.export, prepare.calibrate, prepare.build):
+    app.command("eval" if command is run.evaluate else None)(command)
+
+
+class _Messages(logging.Handler):
+    """Through rich, which keeps them clear of a progress bar."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from edgehelmet.progress import console
+
+        console.print(("warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    """Safety-helmet detection: from a PyTorch model to verified FP16 and INT8 engines, boxes and a report."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def main() -> None:
+    logger = logging.getLogger("edgehelmet")
+    logger.handlers = [_Messages()]
+    logger.setLevel(logging.INFO)
+    try:
+        app(prog_name="edgehelmet")
+    except (UserError, OSError) as error:
+        sys.exit(f"error: {error}")

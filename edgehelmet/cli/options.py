@@ -1,0 +1,35 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from edgehelmet.data import Dataset
+
+Model = Annotated[
+    str | None, typer.Option(help="A bundled name, a model folder or a checkpoint. [default: ec-yolov8n]")
+]
+Data = Annotated[list[Path] | None, typer.Option(help="A Pascal VOC, YOLO or COCO set. Repeat it for several.")]
+ClassMap = Annotated[
+    list[str] | None, typer.Option("--map", metavar="NAME=CLASS", help="Read a class as helmet, no_helmet or ignore.")
+]
+Split = Annotated[str | None, typer.Option(help="The split to score. [default: test, else val]")]
+Precision = Annotated[str, typer.Option(help="auto, fp32, fp16 or int8.")]
+Backend = Annotated[str, typer.Option(help="auto, tensorrt, tensorrt-rtx, openvino, onnxruntime or pytorch.")]
+OneShape = Annotated[
+    str | None, typer.Option(help="One input shape for all frames, such as 384x640. [default: by aspect ratio]")
+]
+Out = Annotated[Path, typer.Option(help="The folder to write to.", file_okay=False)]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace files in --out.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def open_dataset(data: list[Path] | None, class_map: list[str] | None) -> "Dataset":
+    from edgehelmet.data import Dataset
+
+    pairs = [entry.rpartition("=") for entry in class_map or []]
+    if not all(name for name, _, _ in pairs):
+        raise typer.BadParameter("expected NAME=CLASS, such as person=no_helmet", param_hint="--map")
+    return Dataset(data or [], {name: target.strip() for name, _, target in pairs})

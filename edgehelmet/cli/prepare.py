@@ -1,0 +1,92 @@
+"""Commands that make a model or its engines: the steps of deploy, one at a time, and training."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgehelmet.cli import options
+from edgehelmet.errors import needs_extra
+from edgehelmet.spec import MAX_BATCH
+
+
+def train(
+    data: options.Data,
+    class_map: options.ClassMap = None,
+    architecture: Annotated[str, typer.Option(help="The network to train.")] = "ec-yolov8n",
+    init: Annotated[str | None, typer.Option(help="Start from this bundled model, model folder or checkpoint.")] = None,
+    minutes: Annotated[
+        float, typer.Option(min=0.001, help="The time budget; the learning rate anneals to its end.")
+    ] = 60,
+    batch: Annotated[int, typer.Option(min=2, help="Crops for each step.")] = 16,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    out: options.Out = Path("runs/train"),
+) -> None:
+    """Train a model. The same command resumes a stopped run."""
+    with needs_extra("train", "Training"):
+        from edgehelmet.locate import locate_checkpoint
+        from edgehelmet.training.trainer import Recipe, Trainer
+
+    recipe = Recipe(architecture=architecture, minutes=minutes, batch=batch, seed=seed)
+    trainer = Trainer(options.open_dataset(data, class_map), recipe, out, locate_checkpoint(init) if init else None)
+    trainer.run()
+    print(trainer.checkpoint)
+
+
+def export(
+    model: options.Model = None,
+    data: options.Data = None,
+    class_map: options.ClassMap = None,
+    out: options.Out = Path("runs/model"),
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a checkpoint's model folder, with its ONNX graph."""
+    from edgehelmet.locate import locate_model
+
+    dataset = options.open_dataset(data, class_map) if data else None
+    print(locate_model(model, dataset).copy_to(out, overwrite).path)
+
+
+def calibrate(
+    data: options.Data,
+    class_map: options.ClassMap = None,
+    model: options.Model = None,
+    images: Annotated[int, typer.Option(min=16, help="How many training images to measure.")] = 256,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    out: options.Out = Path("runs/model"),
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a model folder with INT8 ranges from a set's train split."""
+    from edgehelmet.locate import locate_model
+    from edgehelmet.quantize.calibrate import calibrate
+
+    dataset = options.open_dataset(data, class_map)
+    folder = locate_model(model, dataset)
+    calibration = calibrate(folder, dataset, images, seed)
+    print(folder.copy_to(out, overwrite, calibrated=False).with_calibration(calibration, overwrite).path)
+
+
+def build(
+    model: options.Model = None,
+    backend: options.Backend = "auto",
+    sm: Annotated[
+        int | None,
+        typer.Option(min=1, help="With tensorrt-rtx: build for this GPU generation, such as 86, with no GPU."),
+    ] = None,
+    precision: options.Precision = "auto",
+    carafe: Annotated[
+        str, typer.Option(help="auto, plugin or ops. Only ops loads in trtexec and DeepStream.")
+    ] = "auto",
+    shape: Annotated[str, typer.Option(help="The input's HEIGHTxWIDTH.")] = "384x640",
+    batch: Annotated[int, typer.Option(min=1, max=MAX_BATCH)] = 1,
+    out: options.Out = Path("runs/engines"),
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Build and verify engines, into the cache and into --out."""
+    from edgehelmet.build import build_engines, hand_out
+    from edgehelmet.locate import locate_model
+    from edgehelmet.shapes import Shape
+
+    folder = locate_model(model)
+    for built in build_engines(folder, backend, sm, precision, carafe, Shape.parse(shape), batch):
+        print(hand_out(folder, *built, out, overwrite), flush=True)

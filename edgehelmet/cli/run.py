@@ -1,0 +1,127 @@
+"""Commands that run a model."""
+
+import json
+import shlex
+import sys
+from collections import Counter
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from edgehelmet.cli import options
+
+if TYPE_CHECKING:
+    from edgehelmet.detections import Detections
+    from edgehelmet.runtime.sources import SourceFrame
+
+
+def deploy(
+    model: options.Model = None,
+    data: options.Data = None,
+    class_map: options.ClassMap = None,
+    split: options.Split = None,
+    backend: options.Backend = "auto",
+    out: options.Out = Path("runs/deploy"),
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Export, calibrate, build, verify, measure and report."""
+    from edgehelmet.benchmark.report import REPORT_HTML
+    from edgehelmet.deploy import deploy
+
+    dataset = options.open_dataset(data, class_map) if data else None
+    report = deploy(model, dataset, split, backend, out, overwrite, shlex.join(["edgehelmet", *sys.argv[1:]]))
+    for result in report.results:
+        accuracy = (
+            f"  mAP50 {100 * result.accuracy.map50:.1f}  mAP50-95 {100 * result.accuracy.map50_95:.1f}"
+            if result.accuracy
+            else ""
+        )
+        print(f"{result.label:<18}{result.latency.p50_ms:8.2f} ms{result.latency.fps:7.0f} FPS{accuracy}")
+    print(report.answer())
+    if report.frames_generated:
+        print("Timed on generated frames.")
+    print(f"Model folder: {out}\nReport: {out / REPORT_HTML}")
+
+
+def detect(
+    inputs: Annotated[list[Path], typer.Argument(help="Images, videos and folders of them.")],
+    model: options.Model = None,
+    precision: options.Precision = "auto",
+    backend: options.Backend = "auto",
+    conf: Annotated[float | None, typer.Option(help="The least score of a box. [default: the model's own]")] = None,
+    shape: options.OneShape = None,
+    as_json: options.Json = False,
+    save: Annotated[
+        Path | None, typer.Option(help="Write copies with the boxes drawn into this folder.", file_okay=False)
+    ] = None,
+) -> None:
+    """Find helmets and bare heads."""
+    from edgehelmet.drawing import draw
+    from edgehelmet.runtime.detector import Detector
+    from edgehelmet.runtime.saving import Saver
+
+    failures = []
+
+    def skip(error: Exception) -> None:
+        failures.append(error)
+        print(f"error: {error}", file=sys.stderr)
+
+    detector = Detector(model, precision, backend, conf, shape)
+    with ExitStack() as cleanup:
+        saver = cleanup.enter_context(closing(Saver(save))) if save else None
+        for frame, found in detector.stream(*inputs, on_error=skip):
+            print((_json_line if as_json else _text_line)(frame, found, detector.class_names), flush=True)
+            if saver:
+                saver.add(frame, draw(frame.image, found, detector.class_names))
+    if failures:
+        raise typer.Exit(1)
+
+
+def evaluate(
+    data: options.Data,
+    class_map: options.ClassMap = None,
+    split: options.Split = None,
+    model: options.Model = None,
+    precision: options.Precision = "auto",
+    backend: options.Backend = "auto",
+    shape: options.OneShape = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure mAP on a labelled set."""
+    from edgehelmet.evaluation.evaluate import evaluate
+    from edgehelmet.locate import locate_model
+
+    dataset = options.open_dataset(data, class_map)
+    split = split or dataset.held_out_split()
+    samples = dataset.split(split)
+    accuracy = evaluate(locate_model(model, dataset), precision, backend, samples, shape)
+    if as_json:
+        print(json.dumps({"split": split, **accuracy.model_dump()}))
+        return
+    print(
+        f"{dataset}, {split}: {accuracy.images} images, mAP50 {100 * accuracy.map50:.1f}, mAP50-95 {100 * accuracy.map50_95:.1f}"
+    )
+    for name, each in accuracy.classes.items():
+        print(f"  {name}: {each.boxes} boxes, AP50 {100 * each.ap50:.1f}, AP50-95 {100 * each.ap50_95:.1f}")
+
+
+def _json_line(frame: "SourceFrame", found: "Detections", class_names: tuple[str, ...]) -> str:
+    rows = zip(
+        found.class_ids,
+        found.scores.astype(float).round(4).tolist(),
+        found.xyxy.astype(float).round(2).tolist(),
+        strict=True,
+    )
+    detections = [{"label": class_names[class_id], "score": score, "box": box} for class_id, score, box in rows]
+    height, width = frame.image.shape[:2]
+    return json.dumps(
+        {"source": str(frame.path), "frame": frame.index, "width": width, "height": height, "detections": detections}
+    )
+
+
+def _text_line(frame: "SourceFrame", found: "Detections", class_names: tuple[str, ...]) -> str:
+    counts = Counter(found.class_ids.tolist())
+    place = frame.path if frame.fps is None else f"{frame.path} frame {frame.index}"
+    return f"{place}: " + ", ".join(f"{counts[class_id]} {name}" for class_id, name in enumerate(class_names))

@@ -1,0 +1,62 @@
+// Types that the kernels share with each other and with edgehelmet/cuda/records.py.
+// BINS, LEVELS, PAD, THREADS and WINDOW come from Python as macros. No system header is needed.
+#pragma once
+
+typedef unsigned long long Key;
+
+#ifdef __CUDACC_RTC__
+// cuda_fp16.h would tie us to an installed toolkit, for the sake of these two instructions.
+struct Half {
+    unsigned short bits;
+    Half() = default;
+    __device__ explicit Half(float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
+    __device__ explicit operator float() const {
+        float value;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+        return value;
+    }
+};
+#else
+typedef _Float16 Half;
+#endif
+
+// One batch slot's work. It is uploaded with each frame, so a new frame needs no new graph.
+struct Job {
+    const unsigned char* frame;  // BGR; null in an unused slot
+    long long pitch;
+    int frame_height, frame_width;
+    int top, left, height, width;  // where the frame lies in the network's input
+    float min_logit, max_iou;
+    int candidates;  // uploaded as 0; decode counts it up
+    int unused;
+};
+
+struct Level {
+    const void* boxes;
+    const void* classes;
+    int height, width, stride, first_cell;
+};
+
+struct Heads {
+    Level levels[LEVELS];
+    int classes, cells;
+};
+
+struct alignas(16) Box {
+    float x1, y1, x2, y2;
+};
+
+struct alignas(16) Candidate {
+    Box box;
+    Key key;  // larger is better: the score in the high half, then the earlier cell
+    float logit;
+    int class_id;
+};
+
+__device__ inline Key make_key(float logit, int cell) {
+    const unsigned bits = __float_as_uint(logit + 0.0f);  // adding 0 turns -0 into 0
+    const unsigned ordered = bits >> 31 ? ~bits : bits | 0x80000000u;
+    return Key(ordered) << 32 | ~unsigned(cell);
+}
+
+__device__ inline int cell_of(Key key) { return int(~unsigned(key)); }

@@ -1,0 +1,60 @@
+"""From the PyTorch model to one ONNX graph that serves every shape, batch size and precision."""
+
+import copy
+import logging
+import warnings
+
+import onnx_ir as ir
+import onnxsim
+import torch
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from torch import Tensor, nn
+
+from edgehelmet import __version__
+from edgehelmet.carafe import ATTRIBUTES, DOMAIN, OP_TYPE
+from edgehelmet.graph.edit import IR_VERSION, OPSET
+from edgehelmet.graph.rewrite import convolve_before_carafe
+from edgehelmet.heads import INPUT_NAME, OUTPUT_NAMES, STRIDES
+from edgehelmet.models.ec_yolov8 import ECYOLOv8
+
+
+class _CarafeNode(nn.Module):
+    def __init__(self, stride: int) -> None:
+        super().__init__()
+        self.stride = stride
+
+    def forward(self, features: Tensor, logits: Tensor) -> Tensor:
+        batch, channels, height, width = features.shape
+        return torch.onnx.ops.symbolic(
+            f"{DOMAIN}::{OP_TYPE}",
+            (features, logits),
+            {**ATTRIBUTES, "channels": int(channels), "stride": self.stride},
+            dtype=features.dtype,
+            shape=(batch, channels, 2 * height, 2 * width),
+            version=1,
+        )
+
+
+def to_onnx(model: ECYOLOv8) -> ir.Model:
+    model = copy.deepcopy(model).for_inference()
+    model.up5.reassemble, model.up4.reassemble = _CarafeNode(STRIDES[2]), _CarafeNode(STRIDES[1])
+    free = {0: torch.export.Dim("batch"), 2: 32 * torch.export.Dim("rows"), 3: 32 * torch.export.Dim("columns")}
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns of each torchvision op that it lacks
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)
+        program = torch.onnx.export(
+            model.eval(),
+            (torch.zeros(2, 3, 96, 128),),
+            input_names=[INPUT_NAME],
+            output_names=OUTPUT_NAMES,
+            opset_version=OPSET,
+            dynamic_shapes=(free,),
+            verbose=False,
+        )
+    assert program is not None
+    ClearMetadataAndDocStringPass()(program.model)  # it holds stack traces, with this machine's paths
+    simplified, _ = onnxsim.simplify(program.model_proto)
+    graph = ir.from_proto(simplified)
+    graph.ir_version, graph.producer_name, graph.producer_version = IR_VERSION, "edgehelmet", __version__
+    convolve_before_carafe(graph)
+    return graph

@@ -1,0 +1,1 @@
+"""ONNX to ONNX passes. Each changes an onnx_ir model in place."""

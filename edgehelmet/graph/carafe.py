@@ -1,0 +1,41 @@
+"""The CARAFE node and its lowering to standard ops.
+
+The node takes features [N, C, H, W] and logits [N, 100, H, W], as edgehelmet.models.carafe.reassemble does. Left as
+it is, it is the plugin lowering: TensorRT's parser finds the plugin by its type and attributes.
+"""
+
+import numpy as np
+import onnx_ir as ir
+from numpy.lib.stride_tricks import sliding_window_view
+
+from edgehelmet.carafe import ATTRIBUTES, DOMAIN, OP_TYPE, TAPS, WINDOW
+from edgehelmet.graph.edit import Editor, inputs_of, tidy
+from edgehelmet.shapes import Shape
+
+
+def carafe_node(edit: Editor, features: ir.Value, logits: ir.Value, **attributes: int) -> ir.Value:
+    return edit.op(OP_TYPE, features, logits, domain=DOMAIN, **ATTRIBUTES, **attributes)
+
+
+def lower_to_ops(model: ir.Model, shape: Shape) -> None:
+    """Gather each pixel's window, and mix it with one small matrix product. Any batch size fits the result."""
+    edit = Editor(model)
+    for node in edit.find(OP_TYPE):
+        features, logits = inputs_of(node)
+        channels, stride = (node.attributes[name].as_int() for name in ("channels", "stride"))
+        height, width, margin = shape.height // stride, shape.width // stride, WINDOW // 2
+        pixel_ids = np.arange((height + 2 * margin) * (width + 2 * margin), dtype=np.int32).reshape(
+            height + 2 * margin, -1
+        )
+        window_ids = sliding_window_view(pixel_ids, (WINDOW, WINDOW)).reshape(height * width, TAPS)
+
+        channels_last = edit.op("Transpose", features, perm=[0, 2, 3, 1])
+        padded = edit.op("Pad", channels_last, np.array([0, margin, margin, 0] * 2, np.int64))
+        pixels = edit.reshape(padded, -1, pixel_ids.size, channels)
+        windows = edit.op("Gather", pixels, window_ids, axis=1)
+        weights = edit.op("Softmax", edit.reshape(logits, -1, TAPS, 4, height * width), axis=1)
+        mixed = edit.op("MatMul", edit.op("Transpose", weights, perm=[0, 3, 2, 1]), windows)
+        rows = edit.op("Transpose", edit.reshape(mixed, -1, width, 2, 2 * channels), perm=[0, 2, 1, 3])
+        upsampled = edit.op("Transpose", edit.reshape(rows, -1, 2 * height, 2 * width, channels), perm=[0, 3, 1, 2])
+        node.outputs[0].replace_all_uses_with(upsampled)
+    tidy(model)

@@ -1,0 +1,44 @@
+"""Passes on a graph's input and outputs."""
+
+import numpy as np
+import onnx_ir as ir
+
+from edgehelmet.graph.edit import Editor, array_of, inputs_of, tidy
+from edgehelmet.heads import INPUT_NAME, output_shapes
+from edgehelmet.shapes import Shape
+
+
+def fix_shape(model: ir.Model, batch: int, classes: int, shape: Shape) -> None:
+    model.graph.inputs[0].shape = ir.Shape([batch, 3, *shape])
+    for output, sizes in zip(model.graph.outputs, output_shapes(batch, classes, *shape), strict=True):
+        output.shape = ir.Shape(sizes)
+
+
+def take_bytes(model: ir.Model) -> None:
+    """Take the letterboxed BGR bytes [N, H, W, 3] as they are. The channel order moves into the first kernels."""
+    edit = Editor(model)
+    images = model.graph.inputs[0]
+    assert images.shape is not None and images.dtype is not None
+    for stem in images.consumers():
+        stem.replace_input_with(1, edit.constant(array_of(inputs_of(stem)[1])[:, ::-1]))
+    batch, channels, height, width = images.shape
+    canvases = ir.val("canvases", ir.DataType.UINT8, [batch, height, width, channels])
+    planes = edit.op("Transpose", edit.op("Cast", canvases, to=images.dtype), perm=[0, 3, 1, 2])
+    scaled = edit.op("Mul", planes, np.array(1 / 255, images.dtype.numpy()))
+    images.replace_all_uses_with(scaled)
+    model.graph.inputs[0] = canvases
+    scaled.name = INPUT_NAME  # which is what a calibration calls it
+    tidy(model)
+
+
+def give_boxes_channels_last(model: ir.Model) -> None:
+    """A CPU computes channels-last, and decoding reads a few cells whole: turning them into planes would be waste."""
+    edit = Editor(model)
+    for index in range(0, len(model.graph.outputs), 2):
+        planes = model.graph.outputs[index]
+        assert planes.shape is not None
+        cells = edit.op("Transpose", planes, perm=[0, 2, 3, 1])
+        cells.type, cells.shape = planes.type, ir.Shape([planes.shape[axis] for axis in (0, 2, 3, 1)])
+        model.graph.outputs[index] = cells
+        cells.name, planes.name = planes.name, cells.name
+    tidy(model)

@@ -1,0 +1,64 @@
+"""From a model folder's one graph to the graph that a backend builds."""
+
+import onnx_ir as ir
+from google.protobuf.message import DecodeError
+
+from edgehelmet.errors import ModelError
+from edgehelmet.folder import GRAPH, ModelFolder
+from edgehelmet.graph.carafe import lower_to_ops
+from edgehelmet.graph.edit import deserialize, serialize
+from edgehelmet.graph.interface import fix_shape, give_boxes_channels_last, take_bytes
+from edgehelmet.graph.precision import to_fp16, unpack_weights
+from edgehelmet.graph.qdq import INT8_MAX, drop_repeated_qdq, insert_qdq, store_unsigned
+from edgehelmet.spec import EngineSpec
+
+
+def load_graph(model: ModelFolder) -> ir.Model:
+    """In FP32, with CARAFE as one node, for any shape."""
+    try:
+        graph = deserialize(model.read(GRAPH))
+    except DecodeError:
+        raise ModelError(f"{model.path / GRAPH} is not an ONNX file") from None
+    attributes = [attribute for node in graph.graph for attribute in node.attributes.values()]
+    tensors = [value.const_value for value in graph.graph.initializers.values()] + [each.value for each in attributes]
+    if graph.functions or any(isinstance(tensor, ir.ExternalTensor | ir.Graph) for tensor in tensors):
+        raise ModelError(f"{model.path / GRAPH} refers to other files or graphs, which no graph of ours does")
+    unpack_weights(graph)
+    return graph
+
+
+def gpu_graph(model: ModelFolder, spec: EngineSpec) -> bytes:
+    """For TensorRT: planes in and out, and FP16 around Q/DQ."""
+    graph = _shaped(model, spec)
+    if spec.precision == "int8":
+        insert_qdq(graph, _ranges(model))
+    if spec.precision != "fp32":
+        to_fp16(graph)
+    return serialize(graph)
+
+
+def cpu_graph(model: ModelFolder, spec: EngineSpec, weight_max: int = INT8_MAX) -> bytes:
+    """For CPUs: BGR bytes in, boxes channels-last out, and FP32 around the same Q/DQ."""
+    graph = _shaped(model, spec)
+    if spec.precision == "fp16":
+        to_fp16(graph)
+    take_bytes(graph)
+    if spec.precision == "int8":
+        insert_qdq(graph, _ranges(model), weight_max)
+        drop_repeated_qdq(graph)
+        store_unsigned(graph)
+    give_boxes_channels_last(graph)
+    return serialize(graph)
+
+
+def _shaped(model: ModelFolder, spec: EngineSpec) -> ir.Model:
+    graph = load_graph(model)
+    fix_shape(graph, spec.batch, len(model.manifest.class_names), spec.shape)
+    if spec.carafe == "ops":
+        lower_to_ops(graph, spec.shape)
+    return graph
+
+
+def _ranges(model: ModelFolder) -> dict[str, float]:
+    assert model.calibration is not None
+    return model.calibration.ranges

@@ -1,0 +1,106 @@
+"""INT8 by explicit symmetric Q/DQ, placed so that TensorRT and OpenVINO fuse it into the convolutions.
+
+Each convolution's input and weights are quantized, and nothing else: not its bias, nothing inside a SiLU, not the
+convolved side of a residual Add, and not the heads' outputs.
+"""
+
+from collections.abc import Mapping
+from functools import partial
+
+import numpy as np
+import onnx_ir as ir
+from numpy.typing import NDArray
+
+from edgehelmet.errors import ModelError
+from edgehelmet.graph.edit import IR_VERSION, OPSET, Editor, array_of, inputs_of, serialize, tidy
+
+INT8_MAX = 127
+MIN_SCALE = 2.0**-14  # FP16's smallest normal number
+_KEEPS_SCALE = {"Concat", "Split", "MaxPool"}
+
+
+def scale_groups(model: ir.Model) -> list[list[ir.Value]]:
+    """The tensors to quantize. Those in one group share a scale, so that the ops between them stay in INT8."""
+    groups: list[list[ir.Value]] = []
+    seen: set[ir.Value] = set()
+    for convolution in _convolutions(model):
+        group, pending = [], inputs_of(convolution)[:1]
+        while pending:
+            value = pending.pop()
+            if value in seen or value.is_initializer():
+                continue
+            seen.add(value)
+            group.append(value)
+            for node in (value.producer(), *value.consumers()):
+                if node is not None and node.op_type in _KEEPS_SCALE:
+                    pending += [*inputs_of(node), *node.outputs]
+        if group:
+            groups.append(group)
+    return groups
+
+
+def insert_qdq(model: ir.Model, ranges: Mapping[str, float], weight_max: int = INT8_MAX) -> None:
+    """`ranges` gives, by tensor name, the magnitude that becomes 127."""
+    edit = Editor(model)
+    for group in scale_groups(model):
+        if missing := [value.name for value in group if value.name not in ranges]:
+            raise ModelError(f"The calibration has no range for tensor {missing[0]}. Run: edgehelmet calibrate")
+        scale = _scale(np.float32(max(ranges[str(value.name)] for value in group) / INT8_MAX))
+        for value in group:
+            edit.follow(value, partial(_quantized, edit, scale))
+    for convolution in _convolutions(model):
+        kernels = array_of(inputs_of(convolution)[1])
+        scales = _scale(np.abs(kernels).max(axis=(1, 2, 3)) / weight_max)
+        steps = np.rint(kernels / scales[:, None, None, None]).clip(-weight_max, weight_max).astype(np.int8)
+        convolution.replace_input_with(
+            1, edit.op("DequantizeLinear", steps, scales, np.zeros(len(scales), np.int8), axis=0)
+        )
+    tidy(model)
+
+
+def store_unsigned(model: ir.Model) -> None:
+    """Hold activations as uint8 around 128: the same values, in the type that CPUs multiply.
+
+    OpenVINO 2026.5 also gives wrong results for signed Q/DQ around a Concat.
+    """
+    edit = Editor(model)
+    for quantize in edit.find("QuantizeLinear"):
+        for node in (quantize, *quantize.outputs[0].consumers()):
+            node.replace_input_with(2, edit.constant(np.uint8(128)))
+    tidy(model)
+
+
+def drop_repeated_qdq(model: ir.Model) -> None:
+    """Remove the Q/DQ behind a Concat, Split or MaxPool. It changes no value, and only TensorRT wants it."""
+    for node in model.graph:
+        if node.op_type == "QuantizeLinear":
+            source = inputs_of(node)[0]
+            if (producer := source.producer()) and producer.op_type in _KEEPS_SCALE:
+                node.outputs[0].consumers()[0].outputs[0].replace_all_uses_with(source)
+    tidy(model)
+
+
+def _convolutions(model: ir.Model) -> list[ir.Node]:
+    """All but ECA's, which is one-dimensional and a handful of products."""
+    return [node for node in model.graph if node.op_type == "Conv" and array_of(inputs_of(node)[1]).ndim == 4]
+
+
+def _scale(wanted: NDArray[np.float32] | np.float32) -> NDArray[np.float32]:
+    """Rounded to FP16, so that the FP16 and the FP32 graph have the very same scales."""
+    return np.asarray(np.maximum(wanted, MIN_SCALE), np.float16).astype(np.float32)
+
+
+def _quantized(edit: Editor, scale: NDArray[np.float32], value: ir.Value) -> ir.Value:
+    return edit.op("DequantizeLinear", edit.op("QuantizeLinear", value, scale, np.int8(0)), scale, np.int8(0))
+
+
+def summing_graph(channels: int) -> bytes:
+    """One INT8 convolution that adds up the channels of [1, channels, 8, 8], with 1 and its weights at full range."""
+    ones = ir.val("ones", ir.DataType.FLOAT, [1, channels, 8, 8])
+    model = ir.Model(ir.Graph([ones], [], nodes=[], opset_imports={"": OPSET}, name="sum"), ir_version=IR_VERSION)
+    total = Editor(model).op("Conv", ones, np.ones((channels, channels, 1, 1), np.float32))
+    total.type, total.shape = ones.type, ones.shape
+    model.graph.outputs.append(total)
+    insert_qdq(model, {"ones": 1.0})
+    store_unsigned(model)
+    return serialize(model)

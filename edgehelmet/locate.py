@@ -1,0 +1,62 @@
+"""From whatever the user calls a model to a model folder."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from edgehelmet import __version__
+from edgehelmet.errors import ModelError, needs_extra
+from edgehelmet.files import cache_folder
+from edgehelmet.folder import CHECKPOINT, GRAPH, MANIFEST, ModelFolder, sha256
+
+if TYPE_CHECKING:
+    from edgehelmet.data import Dataset
+
+BUNDLED = Path(__file__).with_name("bundled")
+DEFAULT_MODEL = "ec-yolov8n"
+
+
+def locate_model(model: str | Path | None, dataset: "Dataset | None" = None) -> ModelFolder:
+    """A checkpoint is exported into the cache, with its reference picture taken from `dataset` if there is one."""
+    path = _path_of(model)
+    folder = path if path.is_dir() else path.parent
+    if path.is_dir() or path.name in (GRAPH, CHECKPOINT, MANIFEST):
+        if (folder / MANIFEST).exists():
+            return _folder_holding(folder, path)
+        if path.is_dir() and not (path / CHECKPOINT).exists():
+            return ModelFolder(path)
+    checkpoint = locate_checkpoint(path)
+    out = cache_folder() / "exports" / f"{sha256(checkpoint.read_bytes())[:24]}-{__version__}"
+    if (out / MANIFEST).exists():
+        return ModelFolder(out)
+    with needs_extra("train", "Exporting a checkpoint"):
+        from edgehelmet.export.folder import export_folder
+    return export_folder(checkpoint, out, dataset)
+
+
+def locate_checkpoint(model: str | Path | None) -> Path:
+    path = _path_of(model)
+    if path.is_dir():
+        path /= CHECKPOINT
+    if path.suffix.lower() in (".pt", ".pth", ".ckpt"):
+        raise ModelError(
+            f"{path} is a pickle, and loading one can run any code. edgehelmet takes safetensors checkpoints."
+        )
+    if path.suffix.lower() != ".safetensors" or not path.is_file():
+        raise ModelError(f"{path} is neither a model folder made by `edgehelmet export` nor a .safetensors checkpoint")
+    return path
+
+
+def _path_of(model: str | Path | None) -> Path:
+    bundled = sorted(manifest.parent.name for manifest in BUNDLED.glob(f"*/{MANIFEST}"))
+    if model is None or model in bundled:
+        return BUNDLED / (model or DEFAULT_MODEL)
+    if not Path(model).exists():
+        raise ModelError(f"{model} is no file or folder, and no bundled model ({', '.join(bundled)})")
+    return Path(model)
+
+
+def _folder_holding(folder: Path, named: Path) -> ModelFolder:
+    model = ModelFolder(folder)
+    if named.name in (GRAPH, CHECKPOINT):
+        model.read(named.name)  # a file that was swapped must not stand for the folder's old model
+    return model

@@ -1,0 +1,1 @@
+"""INT8 calibration. It needs no torch."""

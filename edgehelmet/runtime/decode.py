@@ -1,0 +1,73 @@
+"""The one definition of decoding. cuda/kernels/decode.cu and nms.cu are its only twin."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgehelmet.detections import Detections
+from edgehelmet.heads import BINS, STRIDES
+from edgehelmet.runtime.letterbox import Placement
+
+NMS_IOU = 0.6
+_BIN_MOMENTS = np.stack([np.arange(BINS), np.ones(BINS)], axis=1).astype(np.float32)
+_SIDE_SIGNS = np.array([-1, -1, 1, 1], np.float32)
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    conf: float
+    iou: float = NMS_IOU
+
+    @property
+    def logit(self) -> float:
+        """Scores are compared as logits, so that only survivors need a sigmoid."""
+        conf = min(max(self.conf, 1e-30), 1 - 1e-16)
+        return math.log(conf / (1 - conf))
+
+
+def decode(outputs: Sequence[NDArray[np.float32]], place: Placement, thresholds: Thresholds) -> Detections:
+    """Boxes from one image's head tensors [C, H, W], in the order of edgehelmet.heads.
+
+    A head wears a helmet or does not, so each cell gives its best class, and NMS works across classes.
+    """
+    box_logits, class_logits, cells = [], [], []
+    for stride, boxes, classes in zip(STRIDES, outputs[::2], outputs[1::2], strict=True):
+        rows, columns = np.divmod(np.flatnonzero(classes.max(axis=0) > thresholds.logit), classes.shape[2])
+        box_logits.append(boxes.transpose(1, 2, 0)[rows, columns])
+        class_logits.append(classes[:, rows, columns])
+        cells.append(np.array([columns, rows, columns, rows, np.full(len(rows), stride)], np.float32))
+    logits, cell = np.concatenate(class_logits, axis=1), np.concatenate(cells, axis=1).T
+    xyxy = (cell[:, :4] + 0.5 + _SIDE_SIGNS * _distances(np.concatenate(box_logits))) * cell[:, 4:]
+
+    best = logits.max(axis=0)
+    kept = _suppress(xyxy, best, thresholds.iou)
+    return to_detections(xyxy[kept], best[kept], logits[:, kept].argmax(axis=0).astype(np.int32), place)
+
+
+def to_detections(
+    xyxy: NDArray[np.float32], logits: NDArray[np.float32], class_ids: NDArray[np.int32], place: Placement
+) -> Detections:
+    """From what NMS kept, in the network's pixels."""
+    xyxy = place.to_frame(xyxy)
+    on_frame = (xyxy[:, 2] > xyxy[:, 0]) & (xyxy[:, 3] > xyxy[:, 1])
+    return Detections(xyxy[on_frame], 1 / (1 + np.exp(-logits[on_frame])), class_ids[on_frame])
+
+
+def _distances(box_logits: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The mean of each side's distribution."""
+    # The clip keeps exp finite, at a fraction of the cost of subtracting each row's maximum.
+    moments = np.exp(box_logits.reshape(-1, BINS).clip(-80, 80)) @ _BIN_MOMENTS
+    return np.asarray(moments[:, 0] / moments[:, 1], np.float32).reshape(-1, 4)
+
+
+def _suppress(xyxy: NDArray[np.float32], logits: NDArray[np.float32], iou: float) -> NDArray[np.intp]:
+    """Indices that greedy NMS keeps, best first; of equal scores the earlier cell wins. There is no cap."""
+    order = np.argsort(-logits, kind="stable")
+    xywh = xyxy[order]
+    xywh[:, 2:] -= xywh[:, :2]
+    kept = cv2.dnn.NMSBoxes(xywh.tolist(), [1.0] * len(order), 0.0, iou)  # its own sort is stable
+    return order[np.asarray(kept, np.intp)]

@@ -1,0 +1,124 @@
+"""Choosing an engine, and making sure that it is right before it is used."""
+
+import logging
+import statistics
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from edgehelmet.backends.base import Backend
+from edgehelmet.backends.cache import cache_path, cached_engine, describe_engine
+from edgehelmet.backends.registry import AUTO_ORDER, open_backend
+from edgehelmet.errors import BackendUnavailable, BuildFailed, CudaError, EngineMismatch, ModelError, UserError
+from edgehelmet.files import write_atomically
+from edgehelmet.folder import ModelFolder
+from edgehelmet.runtime.decode import Thresholds
+from edgehelmet.runtime.pipeline import Pipeline, make_pipeline
+from edgehelmet.runtime.reference import reference_for
+from edgehelmet.runtime.verify import verify
+from edgehelmet.shapes import Shape
+from edgehelmet.spec import PRECISIONS, EngineSpec, Precision
+
+log = logging.getLogger(__name__)
+ENGINE_FAULTS = (BuildFailed, CudaError, EngineMismatch)
+
+
+@dataclass(frozen=True)
+class Engine:
+    """One that has reproduced its model's reference output."""
+
+    backend: Backend
+    spec: EngineSpec
+    path: Path
+    pipeline: Pipeline
+
+    def __str__(self) -> str:
+        return f"{self.backend.name} {self.spec} on {self.backend.hardware}"
+
+
+def usable_backends(name: str, precision: str) -> Iterator[Backend]:
+    """The one named, or for `auto` all that are present, best first. Opened one by one, since imports are slow."""
+    _require_known(precision)
+    for candidate in AUTO_ORDER if name == "auto" else (name,):
+        try:
+            backend = open_backend(candidate)
+            if precision not in ("auto", *backend.precisions):
+                raise BackendUnavailable(f"{candidate} runs {' and '.join(backend.precisions)} here, not {precision}")
+        except BackendUnavailable as error:
+            if name != "auto":
+                raise BackendUnavailable(f"Cannot use {name}: {error}") from None
+            log.debug("Not using %s: %s", candidate, error)
+        else:
+            yield backend
+
+
+def usable_precisions(model: ModelFolder, backend: Backend, precision: str) -> list[Precision]:
+    _require_known(precision)
+    if precision == "int8" and model.calibration is None:
+        raise ModelError(f"{model.manifest.name} has no INT8 calibration. Run: edgehelmet calibrate --model M --data D")
+    return [
+        each for each in backend.precisions if precision in ("auto", each) and (each != "int8" or model.calibration)
+    ]
+
+
+def _require_known(precision: str) -> None:
+    if precision not in ("auto", *PRECISIONS):
+        raise UserError(f"There is no precision {precision!r}. Choose from: auto, {', '.join(PRECISIONS)}")
+
+
+def choose_engine(model: ModelFolder, backend: str, precision: str, shape: Shape, batch: int = 1) -> Engine:
+    """Only what was left at `auto` steps down after a failure, and each step is logged as a warning."""
+    fault: UserError | None = None
+    for candidate in usable_backends(backend, precision):
+        for each in usable_precisions(model, candidate, precision):
+            if fault:
+                log.warning("%s\nStepping down to %s %s.", fault, candidate.name, each)
+            try:
+                return best_lowering(model, candidate, EngineSpec(each, shape, batch))
+            except ENGINE_FAULTS as error:
+                fault = error
+    raise fault or BackendUnavailable(f"No backend here runs {precision}")
+
+
+def best_lowering(model: ModelFolder, backend: Backend, spec: EngineSpec) -> Engine:
+    """Of the backend's CARAFE lowerings, the faster one that is right. The outcome is remembered."""
+    if len(backend.lowerings) == 1:
+        return open_engine(model, backend, replace(spec, carafe=backend.lowerings[0]))
+    remembered = cache_path(describe_engine(model, backend, spec)).with_suffix(".choice")
+    chosen = remembered.read_text() if remembered.exists() else None
+    engines: list[Engine] = []
+    for lowering in sorted(backend.lowerings, key=lambda each: each != chosen):
+        try:
+            engines.append(open_engine(model, backend, replace(spec, carafe=lowering)))
+        except ENGINE_FAULTS as error:
+            fault = error
+            log.warning("With CARAFE as %s: %s", lowering, error)
+        else:
+            if lowering == chosen:
+                return engines[0]
+    if not engines:
+        raise fault
+    best = _fastest(model, engines)
+    write_atomically(remembered, best.spec.carafe.encode())
+    return best
+
+
+def open_engine(model: ModelFolder, backend: Backend, spec: EngineSpec) -> Engine:
+    reference = reference_for(model, spec.shape, spec.batch)
+    path = cached_engine(model, backend, spec)
+    pipeline = make_pipeline(backend.load(spec, path), spec.shape, spec.batch, len(model.manifest.class_names))
+    verify(pipeline, reference, spec.precision, f"The {backend.name} engine {spec}")
+    return Engine(backend, spec, path, pipeline)
+
+
+def _fastest(model: ModelFolder, engines: list[Engine]) -> Engine:
+    frames = list(reference_for(model, engines[0].spec.shape, engines[0].spec.batch).frames)
+    seconds: list[list[float]] = [[] for _ in engines]
+    for _ in range(31):  # in turns, so that a GPU that is still raising its clock favours neither
+        for engine, times in zip(engines, seconds, strict=True):
+            started = time.perf_counter()
+            engine.pipeline(frames, Thresholds(model.manifest.conf))
+            times.append(time.perf_counter() - started)
+    medians = [statistics.median(times) for times in seconds]
+    return engines[medians.index(min(medians))]

@@ -1,0 +1,55 @@
+"""The one definition of preprocessing. cuda/kernels/letterbox.cu is its only twin."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edgehelmet.heads import PAD
+from edgehelmet.images import Image
+from edgehelmet.shapes import Shape
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a frame lies in the network's input."""
+
+    frame_height: int
+    frame_width: int
+    top: int
+    left: int
+    height: int
+    width: int
+
+    @classmethod
+    def fit(cls, frame_height: int, frame_width: int, shape: Shape) -> "Placement":
+        scale = min(shape.height / frame_height, shape.width / frame_width)
+        height, width = max(1, round(frame_height * scale)), max(1, round(frame_width * scale))
+        return cls(frame_height, frame_width, (shape.height - height) // 2, (shape.width - width) // 2, height, width)
+
+    def to_frame(self, xyxy: NDArray[np.float32]) -> NDArray[np.float32]:
+        offset = np.array([self.left, self.top] * 2, np.float32)
+        scale = np.array([self.frame_width / self.width, self.frame_height / self.height] * 2, np.float32)
+        limit = np.array([self.frame_width, self.frame_height] * 2, np.float32)
+        return np.minimum(np.maximum((xyxy - offset) * scale, 0), limit)
+
+
+def letterbox_into(canvas: Image, frame: Image) -> Placement:
+    """Scale `frame` bilinearly into the middle of `canvas`, and make the rest grey."""
+    place = Placement.fit(frame.shape[0], frame.shape[1], Shape(*canvas.shape[:2]))
+    bottom, right = place.top + place.height, place.left + place.width
+    canvas[: place.top] = canvas[bottom:] = canvas[:, : place.left] = canvas[:, right:] = PAD
+    cv2.resize(frame, (place.width, place.height), canvas[place.top : bottom, place.left : right])
+    return place
+
+
+def letterbox(frame: Image, shape: Shape) -> Image:
+    canvas = np.empty((*shape, 3), np.uint8)
+    letterbox_into(canvas, frame)
+    return canvas
+
+
+def network_input(canvases: Image) -> NDArray[np.float32]:
+    """BGR bytes [N, H, W, 3] as the RGB [N, 3, H, W] in 0 to 1 that the models take."""
+    return np.ascontiguousarray(canvases[..., ::-1].transpose(0, 3, 1, 2), np.float32) / np.float32(255)

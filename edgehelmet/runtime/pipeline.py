@@ -1,0 +1,51 @@
+"""A network with its pre- and post-processing, on the CPU or on the GPU."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from edgehelmet.backends.base import DeviceNetwork, Heads, HostNetwork
+from edgehelmet.detections import Detections
+from edgehelmet.errors import DataError
+from edgehelmet.frames import Frame, frame_size
+from edgehelmet.heads import PAD
+from edgehelmet.runtime.decode import Thresholds, decode
+from edgehelmet.runtime.letterbox import letterbox_into
+from edgehelmet.shapes import Shape
+
+
+class Pipeline(Protocol):
+    def __call__(self, frames: Sequence[Frame], thresholds: Thresholds) -> list[Detections]:
+        """Takes up to one batch of frames, of any sizes."""
+
+    def heads(self) -> Heads:
+        """The head tensors of the last call."""
+
+
+class HostPipeline:
+    def __init__(self, network: HostNetwork, shape: Shape, batch: int) -> None:
+        self._network = network
+        self._canvases = np.full((batch, *shape, 3), PAD, np.uint8)
+        self._heads: Heads = []
+
+    def __call__(self, frames: Sequence[Frame], thresholds: Thresholds) -> list[Detections]:
+        places = []
+        for slot, frame in enumerate(frames):
+            frame_size(frame)
+            if not isinstance(frame, np.ndarray):
+                raise DataError("This frame is in GPU memory, and the engine runs on the CPU. Pass a NumPy array.")
+            places.append(letterbox_into(self._canvases[slot], frame))
+        self._heads = self._network(self._canvases)
+        return [decode([head[slot] for head in self._heads], place, thresholds) for slot, place in enumerate(places)]
+
+    def heads(self) -> Heads:
+        return [head.copy() for head in self._heads]
+
+
+def make_pipeline(network: HostNetwork | DeviceNetwork, shape: Shape, batch: int, classes: int) -> Pipeline:
+    if isinstance(network, HostNetwork):
+        return HostPipeline(network, shape, batch)
+    from edgehelmet.cuda.pipeline import CudaPipeline
+
+    return CudaPipeline(network, shape, batch, classes)
