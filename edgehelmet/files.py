@@ -1,5 +1,6 @@
 """Where our files go, and how they are written so that an interrupted command leaves nothing half-done."""
 
+import hashlib
 import os
 import uuid
 from pathlib import Path
@@ -12,6 +13,10 @@ from edgehelmet.errors import UserError
 def cache_folder() -> Path:
     """Engines, kernels and exports. All of it can be made again."""
     return Path(os.environ.get("EDGEHELMET_CACHE") or platformdirs.user_cache_dir("edgehelmet"))
+
+
+def sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def write_atomically(path: Path, content: bytes) -> None:

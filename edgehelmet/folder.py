@@ -1,6 +1,5 @@
 """The model folder: the one thing that is copied to a device."""
 
-import hashlib
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
@@ -8,7 +7,7 @@ from typing import Annotated, Literal, TypeVar
 import pydantic
 
 from edgehelmet.errors import ModelError, first_problem
-from edgehelmet.files import write_files
+from edgehelmet.files import sha256, write_files
 
 MANIFEST = "manifest.json"
 GRAPH = "model.onnx"
@@ -39,10 +38,6 @@ class Calibration(pydantic.BaseModel, frozen=True):
     graph_sha256: str
     provenance: Provenance
     ranges: dict[str, Annotated[float, pydantic.Field(gt=0, lt=1e6)]]  # by tensor: the magnitude that becomes 127
-
-
-def sha256(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
 
 
 def to_json(record: pydantic.BaseModel) -> bytes:

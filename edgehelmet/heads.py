@@ -1,7 +1,8 @@
-"""What a network takes and gives. It gives, for each stride, box logits [N, 4 * BINS, H, W], then class logits [N, classes, H, W].
+"""What a network takes and gives.
 
-The box channels are the left, top, right and bottom distances from the cell's centre, in cells, each as a
-distribution over BINS bins. Decoding stays outside the graph, so that it is never quantized.
+For each stride it gives box logits [N, 4 * BINS, H, W], then class logits [N, classes, H, W]. The box channels are
+the left, top, right and bottom distances from the cell's centre, in cells, each as a distribution over BINS bins.
+Decoding stays outside the graph, so that it is never quantized.
 """
 
 STRIDES = (8, 16, 32)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from edgehelmet import __version__
 from edgehelmet.errors import ModelError, needs_extra
-from edgehelmet.files import cache_folder
-from edgehelmet.folder import CHECKPOINT, GRAPH, MANIFEST, ModelFolder, sha256
+from edgehelmet.files import cache_folder, sha256
+from edgehelmet.folder import CHECKPOINT, GRAPH, MANIFEST, ModelFolder
 
 if TYPE_CHECKING:
     from edgehelmet.data import Dataset

@@ -10,8 +10,8 @@ import pydantic
 
 import edgehelmet
 from edgehelmet.backends.base import Backend
-from edgehelmet.files import cache_folder, write_atomically
-from edgehelmet.folder import GRAPH, ModelFolder, sha256, to_json
+from edgehelmet.files import cache_folder, sha256, write_atomically
+from edgehelmet.folder import GRAPH, ModelFolder, to_json
 from edgehelmet.spec import EngineSpec
 
 log = logging.getLogger(__name__)

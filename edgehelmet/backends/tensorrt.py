@@ -14,8 +14,8 @@ from edgehelmet.backends.base import Backend, DeviceNetwork
 from edgehelmet.backends.tensorrt_builder import BuildJob
 from edgehelmet.cuda.driver import Gpu, current_gpu
 from edgehelmet.errors import BackendUnavailable, BuildFailed, CudaError
-from edgehelmet.files import cache_folder, write_atomically
-from edgehelmet.folder import ModelFolder, sha256
+from edgehelmet.files import cache_folder, sha256, write_atomically
+from edgehelmet.folder import ModelFolder
 from edgehelmet.heads import INPUT_NAME, OUTPUT_NAMES
 from edgehelmet.spec import EngineSpec
 

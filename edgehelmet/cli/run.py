@@ -33,12 +33,8 @@ def deploy(
     dataset = options.open_dataset(data, class_map) if data else None
     report = deploy(model, dataset, split, backend, out, overwrite, shlex.join(["edgehelmet", *sys.argv[1:]]))
     for result in report.results:
-        accuracy = (
-            f"  mAP50 {100 * result.accuracy.map50:.1f}  mAP50-95 {100 * result.accuracy.map50_95:.1f}"
-            if result.accuracy
-            else ""
-        )
-        print(f"{result.label:<18}{result.latency.p50_ms:8.2f} ms{result.latency.fps:7.0f} FPS{accuracy}")
+        speed = f"{result.latency.p50_ms:8.2f} ms{result.latency.fps:7.0f} FPS"
+        print(f"{result.label:<18}{speed}   {result.accuracy or ''}".rstrip())
     print(report.answer())
     if report.frames_generated:
         print("Timed on generated frames.")
@@ -100,9 +96,7 @@ def evaluate(
     if as_json:
         print(json.dumps({"split": split, **accuracy.model_dump()}))
         return
-    print(
-        f"{dataset}, {split}: {accuracy.images} images, mAP50 {100 * accuracy.map50:.1f}, mAP50-95 {100 * accuracy.map50_95:.1f}"
-    )
+    print(f"{dataset}, {split}, {accuracy.images} images: {accuracy}")
     for name, each in accuracy.classes.items():
         print(f"  {name}: {each.boxes} boxes, AP50 {100 * each.ap50:.1f}, AP50-95 {100 * each.ap50_95:.1f}")
 

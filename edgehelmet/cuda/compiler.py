@@ -1,6 +1,5 @@
 """Compiling the kernels with NVRTC, and launching them."""
 
-import hashlib
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -13,7 +12,7 @@ from cuda.bindings import nvrtc
 from edgehelmet.carafe import WINDOW
 from edgehelmet.cuda.driver import Gpu, call
 from edgehelmet.errors import BackendUnavailable, CudaError
-from edgehelmet.files import cache_folder, write_atomically
+from edgehelmet.files import cache_folder, sha256, write_atomically
 from edgehelmet.heads import BINS, PAD, STRIDES
 
 SOURCES = Path(__file__).with_name("kernels")
@@ -34,11 +33,7 @@ def compile_cubin(sm: int) -> bytes:
     source = b"\n".join(path.read_bytes() for path in sorted(SOURCES.glob("*.cu")))
     header = (SOURCES / "common.cuh").read_bytes()
     options = [f"--gpu-architecture=sm_{sm}", "--std=c++17", *(f"-D{name}={value}" for name, value in MACROS.items())]
-    cached = (
-        cache_folder()
-        / "kernels"
-        / f"{hashlib.sha256(source + header + repr(options).encode()).hexdigest()[:24]}.cubin"
-    )
+    cached = cache_folder() / "kernels" / f"{sha256(source + header + repr(options).encode())[:24]}.cubin"
     if cached.exists():
         return cached.read_bytes()
     try:

@@ -74,7 +74,7 @@ def _describe(context: int) -> Gpu:
     call(cu.cuCtxPopCurrent)
 
     def attribute(name: str) -> int:
-        return int(call(cu.cuDeviceGetAttribute, cu.CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"], device))
+        return int(call(cu.cuDeviceGetAttribute, getattr(cu.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}"), device))
 
     return Gpu(
         context=context,

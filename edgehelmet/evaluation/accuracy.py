@@ -28,6 +28,9 @@ class Accuracy(pydantic.BaseModel):
     map50_95: float
     classes: dict[str, ClassAccuracy]  # those that have a labelled box
 
+    def __str__(self) -> str:
+        return f"mAP50 {100 * self.map50:.1f}, mAP50-95 {100 * self.map50_95:.1f}"
+
 
 def score(samples: Sequence[Sample], found: Sequence[Detections]) -> Accuracy:
     """Score what was found at EVAL_CONF in each sample."""

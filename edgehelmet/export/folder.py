@@ -15,7 +15,8 @@ from edgehelmet.backends.pytorch import TorchHostNetwork
 from edgehelmet.data import Dataset
 from edgehelmet.errors import ModelError
 from edgehelmet.export.onnx_graph import to_onnx
-from edgehelmet.folder import CHECKPOINT, GRAPH, REFERENCE, Manifest, ModelFolder, sha256, write_folder
+from edgehelmet.files import sha256
+from edgehelmet.folder import CHECKPOINT, GRAPH, REFERENCE, Manifest, ModelFolder, write_folder
 from edgehelmet.graph.edit import serialize
 from edgehelmet.graph.lower import cpu_graph
 from edgehelmet.graph.precision import pack_weights
@@ -92,7 +93,7 @@ def _pictures(dataset: Dataset | None) -> Iterator[Image]:
 def _choose_reference(
     network: TorchHostNetwork, pictures: list[Image], class_names: tuple[str, ...], dataset: Dataset | None
 ) -> Reference:
-    """The picture in which the model is surest of its weakest class. On one where it saw nothing, a blind engine would pass."""
+    """The picture with the most of the weakest class. One in which the model saw nothing would pass a blind engine."""
     pipeline = HostPipeline(network, REFERENCE_SHAPE, 1)
 
     def weakest_class(picture: Image) -> float:
@@ -101,11 +102,9 @@ def _choose_reference(
 
     best = max(pictures, key=weakest_class, default=None)
     if best is None or not weakest_class(best):
-        place, advice = (
-            (f"pictures of {dataset}", "Train it longer.") if dataset else ("drawn pictures", "Pass --data.")
-        )
         raise ModelError(
-            f"The model does not find each of {', '.join(class_names)} in {place}, so no engine could be checked. {advice}"
+            f"The model does not find each of {', '.join(class_names)} in {dataset or 'drawn pictures'}, so no engine "
+            f"could be checked against it. {'Train it longer.' if dataset else 'Pass --data with your own.'}"
         )
     return Reference(best[None], network(best[None]))
 

@@ -15,7 +15,7 @@ class ConvUnit(nn.Module):
         self.norm: nn.Module = nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03)
 
     def forward(self, features: Tensor) -> Tensor:
-        return functional.silu(self.norm(self.conv(features)))
+        return functional.silu(self.norm(self.conv(features)), inplace=not torch.is_grad_enabled())
 
     def fold_norm(self) -> None:
         if isinstance(self.norm, nn.BatchNorm2d):

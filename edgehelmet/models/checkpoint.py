@@ -34,9 +34,8 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
     """A file's tensors, and the JSON that write_tensors put beside them."""
     try:
         with safetensors.safe_open(path, "pt") as file:
-            return {name: file.get_tensor(name) for name in file.keys()}, (file.metadata() or {}).get(
-                _METADATA_KEY, "{}"
-            )
+            names, metadata = file.keys(), file.metadata() or {}
+            return {name: file.get_tensor(name) for name in names}, metadata.get(_METADATA_KEY, "{}")
     except safetensors.SafetensorError as error:
         raise ModelError(f"{path} is not a whole safetensors file: {error}") from None
 

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from edgehelmet.graph.qdq import INT8_MAX
 
+CLIPPING_WEIGHT = 4  # rounding errors cancel in the next sum; clipping errors add up, and lower the scores
 _BINS = 0x7F80  # the upper halves of all finite positive floats
 _MAGNITUDES = ((np.arange(_BINS, dtype=np.uint32) << 16) | 0x8000).view(np.float32).astype(np.float64)
 
@@ -26,6 +27,3 @@ class Histogram:
         clipping = (magnitudes - ranges[:, None]).clip(0) ** 2 @ counts
         rounding = counts.sum() * (ranges / INT8_MAX) ** 2 / 12
         return float(ranges[(CLIPPING_WEIGHT * clipping + rounding).argmin()])
-
-
-CLIPPING_WEIGHT = 1.0

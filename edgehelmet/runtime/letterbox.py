@@ -40,7 +40,13 @@ def letterbox_into(canvas: Image, frame: Image) -> Placement:
     place = Placement.fit(frame.shape[0], frame.shape[1], Shape(*canvas.shape[:2]))
     bottom, right = place.top + place.height, place.left + place.width
     canvas[: place.top] = canvas[bottom:] = canvas[:, : place.left] = canvas[:, right:] = PAD
-    cv2.resize(frame, (place.width, place.height), canvas[place.top : bottom, place.left : right])
+    size, target = (place.width, place.height), canvas[place.top : bottom, place.left : right]
+    step = frame.shape[0] // place.height
+    if step % 2 and frame.shape[:2] == (step * place.height, step * place.width):
+        # At an odd ratio, as from 1080p, bilinear lands on whole pixels: the other rows need not be read.
+        cv2.resize(frame[step // 2 :: step], size, target, interpolation=cv2.INTER_NEAREST_EXACT)
+    else:
+        cv2.resize(frame, size, target)
     return place
 
 

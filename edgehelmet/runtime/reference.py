@@ -12,8 +12,8 @@ import safetensors.numpy
 
 from edgehelmet.backends.base import Heads
 from edgehelmet.errors import ModelError
-from edgehelmet.files import cache_folder, write_atomically
-from edgehelmet.folder import GRAPH, REFERENCE, ModelFolder, sha256
+from edgehelmet.files import cache_folder, sha256, write_atomically
+from edgehelmet.folder import GRAPH, REFERENCE, ModelFolder
 from edgehelmet.heads import OUTPUT_NAMES
 from edgehelmet.images import Image
 from edgehelmet.shapes import Shape

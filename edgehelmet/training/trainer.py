@@ -155,12 +155,7 @@ class Trainer:
             accuracy = score(self._validation, found)
             info.conf = best_threshold(self._validation, found)
             info.provenance |= {"val_map50": accuracy.map50, "val_map50_95": accuracy.map50_95}
-            log.info(
-                "val: mAP50 %.1f, mAP50-95 %.1f, threshold %.2f",
-                100 * accuracy.map50,
-                100 * accuracy.map50_95,
-                info.conf,
-            )
+            log.info("val: %s, threshold %.2f", accuracy, info.conf)
         save_checkpoint(self.checkpoint, self._average, info)
 
     def _detect(self, sample: Sample) -> Detections:

@@ -1,0 +1,98 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import hypothesis
+import pytest
+
+from edgehelmet.data import Dataset
+from edgehelmet.images import read_image
+from edgehelmet.locate import locate_model
+from edgehelmet.scenes import draw_site
+
+ROOT = Path(__file__).parents[1]
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def resource(variable, default, what):
+    """A folder that tests need. CI must have it; anywhere else they skip."""
+    path = Path(os.environ.get(variable, default))
+    if not path.is_dir():
+        (pytest.fail if os.environ.get("EDGEHELMET_NO_SKIPS") else pytest.skip)(f"needs {what} (set {variable})")
+    return path.resolve()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def cache(tmp_path_factory):
+    if not os.environ.get("EDGEHELMET_EMULATED"):  # an emulated run shares its parent's
+        os.environ["EDGEHELMET_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("EDGEHELMET_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def data():
+    return resource("EDGEHELMET_TEST_DATA", ROOT.parent / "shared" / "data", "the real images")
+
+
+@pytest.fixture(scope="session")
+def shwd(data):
+    return Dataset([data / "shwd"])
+
+
+@pytest.fixture(scope="session")
+def photos(shwd):
+    """Six validation pictures, from building sites to classrooms."""
+    return [read_image(sample.path) for sample in shwd.split("val")[3::80]]
+
+
+@pytest.fixture(scope="session")
+def model():
+    return locate_model(None)
+
+
+@pytest.fixture(scope="session")
+def site():
+    """Eight helmets and seven bare heads."""
+    return draw_site(1080, 1920, seed=0)
+
+
+@pytest.fixture(scope="session")
+def drawn_set(tmp_path_factory):
+    """A YOLO set of drawn sites, model-labelled by the bundled model."""
+    from edgehelmet import Detector
+
+    root, detector = tmp_path_factory.mktemp("drawn"), Detector(precision="fp32")
+    (root / "data.yaml").write_text("train: train\nval: val\nnames: [helmet, no_helmet]\n")
+    for seed in range(24):
+        folder = root / ("train" if seed < 18 else "val")
+        folder.mkdir(exist_ok=True)
+        picture = draw_site(360, 640, seed)
+        cv2.imwrite(str(folder / f"{seed}.png"), picture)
+        found = detector(picture)
+        lines = [
+            f"{class_id} {(x1 + x2) / 1280} {(y1 + y2) / 720} {(x2 - x1) / 640} {(y2 - y1) / 360}\n"
+            for class_id, (x1, y1, x2, y2) in zip(found.class_ids, found.xyxy, strict=True)
+        ]
+        (folder / f"{seed}.txt").write_text("".join(lines))
+    return root
+
+
+@pytest.fixture
+def cli(tmp_path):
+    def run(*arguments, status=0, env=None):
+        command = [sys.executable, "-m", "edgehelmet", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=env)
+        assert done.returncode == status, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    return run

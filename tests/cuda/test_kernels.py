@@ -1,0 +1,68 @@
+"""Each kernel against its reference."""
+
+import numpy as np
+import pytest
+
+pytest.importorskip("cuda.bindings")
+
+from edgehelmet.cuda.carafe import CarafeKernel
+from edgehelmet.cuda.driver import Stream
+from edgehelmet.cuda.pipeline import CudaPipeline
+from edgehelmet.runtime.decode import Thresholds, decode
+from edgehelmet.runtime.letterbox import Placement, letterbox, network_input
+from edgehelmet.shapes import Shape
+from tests.cuda.devices import HostCallbackNetwork, carafe_case
+from tests.oracles import assert_same_boxes, random_heads
+
+pytestmark = [pytest.mark.gpu, pytest.mark.parametrize("dtype", ["float32", "float16"])]
+
+
+@pytest.mark.parametrize(
+    ("nchw", "channels_last", "spread"),
+    [
+        ((1, 1, 1, 1), False, 3),
+        ((2, 19, 5, 7), False, 3),
+        ((1, 8, 3, 2), False, 10_000),
+        ((1, 8, 1, 1), True, 3),
+        ((3, 72, 7, 5), True, 3),
+        ((1, 128, 6, 10), True, 10_000),
+    ],
+)
+def test_carafe(gpu, dtype, nchw, channels_last, spread):
+    tensors, check = carafe_case(gpu, nchw, dtype, channels_last, spread)
+    with gpu.current():
+        stream = Stream(gpu)
+        CarafeKernel(gpu, dtype, channels_last).launch(stream.handle, *(tensor.pointer for tensor in tensors), nchw)
+        stream.wait()
+    check()
+
+
+def test_letterbox(gpu, dtype):
+    rng, shape = np.random.default_rng(0), Shape(96, 160)
+    sizes = [(270, 480), (192, 320), (333, 77), (96, 160), (1, 1), (17, 29), (3, 2000)]
+    frames = [rng.integers(0, 256, (*size, 3), np.uint8) for size in sizes]
+    heads = random_heads(rng, len(frames), shape)
+    network = HostCallbackNetwork(gpu, lambda _: heads, shape, len(frames), dtype)
+    CudaPipeline(network, shape, len(frames), 2)(frames, Thresholds(1))
+    levels = 255 * (network.images - network_input(np.stack([letterbox(frame, shape) for frame in frames])))
+    assert abs(levels).max() < 1.1  # OpenCV interpolates in fixed point
+    assert abs(levels[0]).max() < 0.1  # a ratio of 3, as from 1080p, is exact
+
+
+@pytest.mark.parametrize(
+    ("conf", "iou", "reach", "classes"),
+    [(0.9, 0.6, 1, 2), (0.001, 0.6, 4, 2), (0.3, 0.2, 2, 5), (0.5, 0.6, 14, 1), (1, 0.6, 2, 2)],
+)
+def test_decode_and_nms(gpu, dtype, conf, iou, reach, classes):
+    shape, thresholds = Shape(160, 224), Thresholds(conf, iou)
+    heads = [
+        head.astype(dtype).astype(np.float32)
+        for head in random_heads(np.random.default_rng(1), 3, shape, classes, reach)
+    ]
+    frames = [np.zeros((90, 160, 3), np.uint8), np.zeros((400, 500, 3), np.uint8)]  # the third slot stays empty
+    pipeline = CudaPipeline(HostCallbackNetwork(gpu, lambda _: heads, shape, 3, dtype, classes), shape, 3, classes)
+    for slot, (frame, found) in enumerate(zip(frames, pipeline(frames, thresholds), strict=True)):
+        assert_same_boxes(
+            found, decode([head[slot] for head in heads], Placement.fit(*frame.shape[:2], shape), thresholds)
+        )
+        assert bool(len(found)) == (conf < 1)

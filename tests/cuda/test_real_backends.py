@@ -1,0 +1,40 @@
+"""The GPU backends, end to end. These need a real GPU."""
+
+import os
+
+import pytest
+
+from edgehelmet import Detector
+from edgehelmet.backends.registry import open_backend
+from edgehelmet.errors import BackendUnavailable
+from edgehelmet.runtime.decode import Thresholds
+from edgehelmet.runtime.engines import open_engine
+from edgehelmet.shapes import Shape
+from edgehelmet.spec import EngineSpec
+from tests.oracles import share_matched
+
+pytestmark = [pytest.mark.gpu, pytest.mark.skipif("EDGEHELMET_EMULATED" in os.environ, reason="needs a real GPU")]
+
+
+@pytest.mark.parametrize(
+    ("name", "precision", "carafe"),
+    [
+        ("pytorch", "fp32", "ops"),
+        ("pytorch", "fp16", "ops"),
+        *(("tensorrt", precision, carafe) for precision in ("fp16", "int8") for carafe in ("plugin", "ops")),
+        ("tensorrt-rtx", "fp16", "ops"),
+        ("tensorrt-rtx", "int8", "ops"),
+    ],
+)
+def test_finds_what_the_cpu_finds(gpu, model, site, name, precision, carafe):
+    try:
+        backend = open_backend(name)
+    except BackendUnavailable as error:
+        pytest.skip(str(error))
+    if not backend.on_gpu:
+        pytest.skip("this torch is built without CUDA")
+    engine = open_engine(model, backend, EngineSpec(precision, Shape(384, 640), 2, carafe))
+    expected = Detector(precision="fp32", backend="onnxruntime")(site)
+    for found in engine.pipeline([site, site], Thresholds(model.manifest.conf)):
+        assert share_matched(found, expected, iou=0.85) == 1
+    assert engine.pipeline.uses_graph

@@ -1,0 +1,52 @@
+"""Slow, plain statements of what the fast code must compute."""
+
+import itertools
+
+import numpy as np
+
+from edgehelmet.boxes import pairwise_iou
+from edgehelmet.heads import BINS, output_shapes
+
+
+def carafe(features, logits):
+    batch, channels, height, width = features.shape
+    padded = np.pad(features.astype(np.float64), [(0, 0), (0, 0), (2, 2), (2, 2)])
+    output = np.zeros((batch, channels, 2 * height, 2 * width))
+    for dy, dx in itertools.product(range(2), repeat=2):
+        kernel = logits[:, 2 * dy + dx :: 4].astype(np.float64)
+        kernel = np.exp(kernel - kernel.max(axis=1, keepdims=True))
+        kernel /= kernel.sum(axis=1, keepdims=True)
+        for tap, (row, column) in enumerate(itertools.product(range(5), repeat=2)):
+            output[:, :, dy::2, dx::2] += (
+                kernel[:, tap, None] * padded[:, :, row : row + height, column : column + width]
+            )
+    return output
+
+
+def greedy_nms(xyxy, scores, iou):
+    kept = []
+    for index in np.argsort(-scores, kind="stable"):
+        if not kept or pairwise_iou(xyxy[[index]], xyxy[kept]).max() <= iou:
+            kept.append(index)
+    return kept
+
+
+def random_heads(rng, batch, shape, classes=2, reach=4):
+    """Boxes of about `reach` cells to each side, which overlap in long chains. Class logits have many ties."""
+    heads = [rng.normal(size=sizes).astype(np.float32) for sizes in output_shapes(batch, classes, *shape)]
+    for boxes, logits in zip(heads[::2], heads[1::2], strict=True):
+        boxes -= np.tile(abs(np.arange(BINS) - reach), 4)[:, None, None]
+        logits[:] = np.round(logits * 8) / 4
+    return heads
+
+
+def assert_same_boxes(found, expected, pixels=0.01, score=1e-5):
+    np.testing.assert_array_equal(found.class_ids, expected.class_ids)
+    np.testing.assert_allclose(found.scores, expected.scores, atol=score)
+    np.testing.assert_allclose(found.xyxy, expected.xyxy, atol=pixels)
+
+
+def share_matched(found, expected, iou):
+    """The share of `expected` that `found` has too."""
+    overlaps = pairwise_iou(expected.xyxy, found.xyxy) * (expected.class_ids[:, None] == found.class_ids)
+    return (overlaps.max(axis=1, initial=0) > iou).mean() if len(expected) else 1.0
