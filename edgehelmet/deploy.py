@@ -10,7 +10,8 @@ import numpy as np
 
 from edgehelmet.backends.registry import AUTO_ORDER
 from edgehelmet.benchmark.report import REPORT_HTML, REPORT_JSON, Machine, NotRun, Report, Result
-from edgehelmet.benchmark.timing import FRAME_HEIGHT, FRAME_WIDTH, full_hd_frames, race, time_turn
+from edgehelmet.benchmark.timing import FRAME_HEIGHT, FRAME_WIDTH, full_hd_frames, race
+from edgehelmet.benchmark.turns import time_turn
 from edgehelmet.data import Dataset
 from edgehelmet.drawing import draw
 from edgehelmet.errors import BackendUnavailable, UserError

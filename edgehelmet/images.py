@@ -43,11 +43,12 @@ def read_header(path: Path) -> Header:
                     raise DataError(too_large)
                 # PNG's own getexif decodes every pixel.
                 orientation = PIL.Image.Image.getexif(image).get(_EXIF_ORIENTATION, 1)
+                turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"  # a TIFF's size is upright already
     except PIL.Image.DecompressionBombError:
         raise DataError(too_large) from None
     except OSError as error:
         raise DataError(f"{path}: {error.strerror or 'not a JPEG, PNG, WebP, BMP or TIFF image'}") from None
-    return Header(height, width, orientation) if orientation in (5, 6, 7, 8) else Header(width, height, orientation)
+    return Header(height, width, orientation) if turned else Header(width, height, orientation)
 
 
 def read_image(path: Path) -> Image:

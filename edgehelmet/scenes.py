@@ -11,20 +11,38 @@ _SKIN_COLOURS = ((135, 165, 215), (105, 140, 195), (80, 110, 160))
 
 def draw_site(height: int, width: int, seed: int, rows: int = 3) -> Image:
     """Rows of workers before a scaffold, every other one in a helmet."""
-    rng = np.random.default_rng(seed)
-    shades = np.linspace((225, 205, 180), (110, 135, 150), height)[:, None]
-    picture = np.ascontiguousarray(np.broadcast_to(shades, (height, width, 3)), np.uint8)
-    cell = height // rows
-    for _ in range(8 * rows):
-        x, y, grey = rng.integers([width, height, 120]).tolist()
-        ends = ((x, 0), (x, height)) if rng.random() < 0.5 else ((0, y), (width, y))
-        cv2.line(picture, *ends, (60 + grey,) * 3, max(1, cell // 50))
+    rng, cell = np.random.default_rng(seed), height // rows
+    picture = _scaffold(height, width, rng)
     for row in range(rows):
         for column in range(max(1, round(width / cell))):
             x, y = (np.array([column + 0.5, row + 0.35]) + rng.uniform(-0.08, 0.08, 2)) * cell
             _draw_worker(picture, x, y, cell * rng.uniform(0.09, 0.16), (row + column) % 2 == 0, rng)
-    grain = cv2.resize(rng.normal(0, 5, (3 * 128, 3 * 128, 3)).astype(np.float32), (width, height))
-    return np.asarray((cv2.GaussianBlur(picture, (0, 0), cell / 150) + grain).clip(0, 255), np.uint8)
+    return _weathered(picture, cell / 150, rng)
+
+
+def draw_head(side: int, share: float, helmet: bool, rng: np.random.Generator) -> Image:
+    """A square picture of one worker, whose head takes `share` of its height."""
+    picture = _scaffold(side, side, rng)
+    _draw_worker(picture, side / 2, side / 2, side * share / 2.4, helmet, rng)
+    return _weathered(picture, side * share / 50, rng)
+
+
+def _scaffold(height: int, width: int, rng: np.random.Generator) -> Image:
+    shades = np.linspace((225, 205, 180), (110, 135, 150), height)[:, None]
+    picture = np.ascontiguousarray(np.broadcast_to(shades, (height, width, 3)), np.uint8)
+    for _ in range(16):
+        x, y, grey = rng.integers([width, height, 120]).tolist()
+        start, end = ((x, 0), (x, height)) if rng.random() < 0.5 else ((0, y), (width, y))
+        cv2.line(picture, start, end, (60 + grey,) * 3, max(1, height // 150))
+    return picture
+
+
+def _weathered(picture: Image, blur: float, rng: np.random.Generator) -> Image:
+    height, width = picture.shape[:2]
+    grain = rng.normal(0, 5, (min(height, 360), min(width, 640), 3)).astype(np.float32)
+    return np.asarray(
+        (cv2.GaussianBlur(picture, (0, 0), blur) + cv2.resize(grain, (width, height))).clip(0, 255), np.uint8
+    )
 
 
 def _draw_worker(picture: Image, x: float, y: float, radius: float, helmet: bool, rng: np.random.Generator) -> None:

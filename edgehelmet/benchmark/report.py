@@ -84,12 +84,12 @@ class Report(pydantic.BaseModel):
 
     def answer(self) -> str:
         best = self.fastest
-        sentence = f"Fastest: {best.label}, {best.latency.p50_ms:.1f} ms from a 1080p frame to boxes ({best.latency.fps:.0f} FPS)"
+        parts = [f"Fastest: {best.label}", f"{best.latency.p50_ms:.1f} ms from a 1080p frame to boxes"]
         if best.speedup is not None:
-            sentence += f", {best.speedup:.1f}x the speed of PyTorch FP32"
-        if best.map50_95_drop is not None:
-            return f"{sentence}, with mAP50-95 {abs(100 * best.map50_95_drop):.2f} points {'lower' if best.map50_95_drop > 0 else 'higher'}."
-        return f"{sentence}." if best.accuracy else f"{sentence}. Accuracy was not measured: pass --data."
+            parts.append(f"{best.speedup:.1f}x the speed of PyTorch FP32")
+        if (drop := best.map50_95_drop) is not None:
+            parts.append(f"with mAP50-95 {abs(100 * drop):.2f} points {'lower' if drop > 0 else 'higher'}")
+        return ", ".join(parts) + ("." if best.accuracy else ". Accuracy was not measured: pass --data.")
 
     def write(self, out: Path, examples: list[Image]) -> None:
         pages = jinja2.Environment(

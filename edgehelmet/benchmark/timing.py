@@ -1,6 +1,5 @@
 """Timing contenders side by side."""
 
-import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -16,7 +15,6 @@ from edgehelmet.scenes import draw_site
 FRAME_HEIGHT, FRAME_WIDTH = 1080, 1920
 FRAMES = 12
 ROUNDS = 10
-_WARMUP_SECONDS = 0.15  # of each turn: the last contender's threads stop spinning, and the caches fill
 
 
 class Latency(pydantic.BaseModel):
@@ -43,19 +41,6 @@ def full_hd_frames(samples: Sequence[Sample]) -> list[Image]:
         image = PIL.Image.fromarray(read_image(samples[index].path))
         frames.append(np.array(PIL.ImageOps.fit(image, (FRAME_WIDTH, FRAME_HEIGHT))))
     return frames
-
-
-def time_turn(run: Callable[[Image], object], frames: Sequence[Image]) -> list[float]:
-    """The seconds that each frame takes, twice over, after a warm-up."""
-    warm_at = time.perf_counter() + _WARMUP_SECONDS
-    while time.perf_counter() < warm_at:
-        run(frames[-1])
-    seconds = []
-    for frame in [*frames, *frames]:
-        started = time.perf_counter()
-        run(frame)
-        seconds.append(time.perf_counter() - started)
-    return seconds
 
 
 def race(turns: Sequence[Callable[[], list[float]]], rounds: int = ROUNDS) -> list[Latency]:

@@ -100,7 +100,7 @@ class MappedBuffer:
         self.host_pointer = int(call(cu.cuMemHostAlloc, size, cu.CU_MEMHOSTALLOC_DEVICEMAP))
         self.pointer = int(call(cu.cuMemHostGetDevicePointer, self.host_pointer, 0))
         memory = (ctypes.c_uint8 * size).from_address(self.host_pointer)
-        self.bytes: NDArray[np.uint8] = np.frombuffer(memory, np.uint8)
+        self.bytes: NDArray[np.uint8] = np.frombuffer(memoryview(memory), np.uint8)
         gpu.free_with(memory, cu.cuMemFreeHost, self.host_pointer)  # with the last array that views it
 
 

@@ -40,6 +40,10 @@ def read_yolo(path: Path) -> LabelledSet:
         if None in places:
             raise DataError(f"{path}: {entries[places.index(None)]!r} of split {split} is not in {path.parent}")
         images = dict.fromkeys(image for place in places if place for image in _images(place, path.parent))
+        if images and not any(_label_path(image).exists() for image in images):
+            raise DataError(
+                f"{path}: split {split} has no label file at all. Expected: {_label_path(next(iter(images)))}"
+            )
         splits[split] = [_read_labels(image, names) for image in images]
     return LabelledSet(set(names.values()), splits)
 

@@ -16,6 +16,8 @@ from edgehelmet.detections import Detections
 from edgehelmet.errors import UserError
 from edgehelmet.evaluation.accuracy import EVAL_CONF, score
 from edgehelmet.evaluation.threshold import best_threshold
+from edgehelmet.files import sha256
+from edgehelmet.folder import Provenance
 from edgehelmet.images import read_image
 from edgehelmet.models.checkpoint import CheckpointInfo, load_checkpoint, read_tensors, save_checkpoint, write_tensors
 from edgehelmet.models.ec_yolov8 import PRESETS, ECYOLOv8
@@ -48,6 +50,7 @@ class Recipe(pydantic.BaseModel, frozen=True):
 
 class Progress(pydantic.BaseModel):
     format_version: Literal[1] = 1
+    run: Provenance = {}  # what a resumed run must have in common with the saved one
     steps: int = 0
     seconds: float = 0
 
@@ -56,7 +59,7 @@ class Trainer:
     def __init__(self, dataset: Dataset, recipe: Recipe, out: Path, init: Path | None = None) -> None:
         if recipe.architecture not in PRESETS:
             raise UserError(f"There is no architecture {recipe.architecture!r}. Choose from: {', '.join(PRESETS)}")
-        self._dataset, self._recipe = dataset, recipe
+        self._recipe = recipe
         self._state_path, self.checkpoint = out / "state.safetensors", out / "model.safetensors"
         if self.checkpoint.exists():
             raise UserError(f"{out} holds a finished run. Choose another --out, and go on from it with --init.")
@@ -73,7 +76,8 @@ class Trainer:
             for model in (self._average, self._model)
         ]
         self._optimizer = Optimizer(self._model)
-        self.progress = Progress()
+        start = sha256(init.read_bytes()) if init else "scratch"
+        self.progress = Progress(run={"data": str(dataset), "init": start, **recipe.model_dump(exclude={"minutes"})})
         if self._state_path.exists():
             self._resume()
 
@@ -82,21 +86,21 @@ class Trainer:
         losses, saved_at = [], self.progress.seconds
         while self.progress.seconds < budget:
             started = time.monotonic()
-            losses.append(self._step(self.progress.seconds / budget))
-            self.progress.steps += 1
+            losses.append(self.step(self.progress.seconds / budget))
             self.progress.seconds += min(time.monotonic() - started, LONGEST_STEP_SECONDS)
             if self.progress.seconds - saved_at >= SAVE_SECONDS:
                 saved_at = self.progress.seconds
-                self._save_state()
+                self.save_state()
                 log.info(
                     "%.0f of %g min, step %d: box %.3f, class %.3f, DFL %.3f",
                     *(saved_at / 60, self._recipe.minutes, self.progress.steps, *torch.stack(losses).mean(0).tolist()),
                 )
                 losses.clear()
-        self._save_state()
+        self.save_state()
         self._finish()
 
-    def _step(self, done: float) -> Tensor:
+    def step(self, done: float) -> Tensor:
+        """Learn from one batch, with the share `done` of the budget spent. Gives the loss terms."""
         recipe, steps = self._recipe, self.progress.steps
         rng = np.random.default_rng([recipe.seed, steps])
         if done < 1 - WHOLE_FRAME_SHARE:
@@ -112,6 +116,7 @@ class Trainer:
         torch.nn.utils.clip_grad_norm_(self._model.parameters(), 10, error_if_nonfinite=True, foreach=True)
         self._optimizer.step(min((steps + 1) / WARMUP_STEPS, 1, 0.01 + (1 - done) / DECAY_SHARE))
         torch._foreach_lerp_(self._averaged[0], self._averaged[1], max(1 - EMA_DECAY, 9 / (steps + 10)))
+        self.progress.steps += 1
         return terms.detach()
 
     def _to_device(self, pictures: list[Picture]) -> tuple[Tensor, Targets]:
@@ -131,12 +136,17 @@ class Trainer:
             "optimizer": self._optimizer.tensors(),
         }
 
-    def _save_state(self) -> None:
+    def save_state(self) -> None:
         tensors = {f"{part}/{name}": tensor for part, named in self._parts().items() for name, tensor in named.items()}
         write_tensors(self._state_path, tensors, self.progress)
 
     def _resume(self) -> None:
         tensors, metadata = read_tensors(self._state_path)
+        saved = Progress.model_validate_json(metadata)
+        if saved.run != self.progress.run:
+            raise UserError(
+                f"{self._state_path} is from another run ({saved.run}). Repeat its command, or choose another --out."
+            )
         parts: dict[str, dict[str, Tensor]] = {part: {} for part in self._parts()}
         for path, tensor in tensors.items():
             part, name = path.split("/")
@@ -144,12 +154,12 @@ class Trainer:
         self._model.load_state_dict(parts["model"])
         self._average.load_state_dict(parts["average"])
         self._optimizer.restore(parts["optimizer"])
-        self.progress = Progress.model_validate_json(metadata)
+        self.progress = saved
         log.info("Resuming %s at step %d", self._state_path, self.progress.steps)
 
     def _finish(self) -> None:
         info = CheckpointInfo(architecture=self._average.architecture, size=self._recipe.size)
-        info.provenance = {"data": str(self._dataset), "steps": self.progress.steps, **self._recipe.model_dump()}
+        info.provenance = self.progress.run | {"steps": self.progress.steps, "minutes": self._recipe.minutes}
         if any(len(sample.xyxy) for sample in self._validation):
             found = [self._detect(sample) for sample in self._validation]
             accuracy = score(self._validation, found)

@@ -1,0 +1,89 @@
+"""Choosing a model's reference picture: heads of each class, and of sizes that put every level to work."""
+
+import heapq
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edgehelmet.backends.base import HostNetwork
+from edgehelmet.data import Dataset
+from edgehelmet.detections import CLASS_NAMES
+from edgehelmet.errors import ModelError
+from edgehelmet.images import Image, read_image
+from edgehelmet.runtime.decode import Thresholds
+from edgehelmet.runtime.letterbox import letterbox
+from edgehelmet.runtime.pipeline import HostPipeline
+from edgehelmet.runtime.reference import Reference
+from edgehelmet.runtime.verify import CONFIDENT
+from edgehelmet.scenes import draw_head
+from edgehelmet.shapes import Shape
+
+SHAPE = Shape(384, 384)
+_CANDIDATES = 32
+_LARGEST_HEADS = 50  # of each class: a small one would only be a blur when it is enlarged
+# The top, left and side of each tile, and the share of it that the head takes.
+_TILES = (
+    (0, 0, 256, 0.85),
+    (0, 256, 128, 0.8),
+    (128, 256, 128, 0.3),
+    (256, 0, 128, 0.8),
+    (256, 128, 128, 0.2),
+    (256, 256, 128, 0.5),
+)
+
+_TileMaker = Callable[[int, float, int], Image]  # from a side, a share and a class
+
+
+def candidate_pictures(dataset: Dataset | None) -> list[Image]:
+    """Mosaics of the set's training heads, or of drawn ones."""
+    rng = np.random.default_rng(0)
+    make_tile = (
+        _cropper(dataset, rng) if dataset else lambda side, share, class_id: draw_head(side, share, class_id == 0, rng)
+    )
+    pictures = [np.empty((*SHAPE, 3), np.uint8) for _ in range(_CANDIDATES)]
+    for (number, picture), (index, (top, left, side, share)) in itertools.product(
+        enumerate(pictures), enumerate(_TILES)
+    ):
+        picture[top : top + side, left : left + side] = make_tile(side, share, (number + index) % len(CLASS_NAMES))
+    return pictures
+
+
+def choose_reference(
+    network: HostNetwork, pictures: list[Image], class_names: tuple[str, ...], dataset: Dataset | None
+) -> Reference:
+    """The picture with the most of the weakest class. One in which the model saw nothing would pass a blind engine."""
+    pipeline = HostPipeline(network, SHAPE, 1)
+
+    def weakest_class(picture: Image) -> float:
+        found = pipeline([picture], Thresholds(CONFIDENT))[0]
+        return float(np.bincount(found.class_ids, found.scores, len(class_names)).min())
+
+    best = max(pictures, key=weakest_class)
+    if not weakest_class(best):
+        raise ModelError(
+            f"The model does not find each of {', '.join(class_names)} in {dataset or 'drawn pictures'}, so no engine "
+            f"could be checked against it. {'Train it longer.' if dataset else 'Pass --data with your own.'}"
+        )
+    return Reference(best[None], network(best[None]))
+
+
+def _cropper(dataset: Dataset, rng: np.random.Generator) -> _TileMaker:
+    """A class that the set lacks is drawn."""
+    heads: list[list[tuple[Path, NDArray[np.float32]]]] = [[] for _ in CLASS_NAMES]
+    for sample in dataset.training_split():
+        for box, class_id in zip(sample.xyxy, sample.class_ids, strict=True):
+            heads[class_id].append((sample.path, box))
+    largest = [heapq.nlargest(_LARGEST_HEADS, each, key=lambda head: head[1][3] - head[1][1]) for each in heads]
+
+    def crop(side: int, share: float, class_id: int) -> Image:
+        if not largest[class_id]:
+            return draw_head(side, share, class_id == 0, rng)
+        path, box = largest[class_id][rng.integers(len(largest[class_id]))]
+        span = int((box[2:] - box[:2]).max() / share) + 1
+        left, top = ((box[:2] + box[2:] - span) / 2).clip(0).astype(int)
+        return letterbox(read_image(path)[top : top + span, left : left + span], Shape(side, side))
+
+    return crop

@@ -1,0 +1,93 @@
+"""The real TensorRT-RTX builder, and our handling of a TensorRT that fails. No engine runs here."""
+
+import json
+import os
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+pytest.importorskip("cuda.bindings")
+
+from edgehelmet.backends import tensorrt
+from edgehelmet.backends.registry import open_backend
+from edgehelmet.errors import BackendUnavailable, BuildFailed, CudaError
+from edgehelmet.files import sha256
+from edgehelmet.graph import lower
+from edgehelmet.shapes import Shape
+from edgehelmet.spec import EngineSpec
+
+SPEC = EngineSpec("fp16", Shape(64, 96), 3)
+
+
+@pytest.fixture
+def rtx():
+    pytest.importorskip("tensorrt_rtx")
+    return open_backend("tensorrt-rtx", sm=89)
+
+
+def test_rtx_builds_both_engines_of_the_bundled_model(rtx, model, cli, tmp_path):
+    done = cli("build", "--backend", "tensorrt-rtx", "--sm", "86")
+    assert "built, not run" in done.stderr
+    records = {}
+    for engine in (tmp_path / line for line in done.stdout.splitlines()):
+        record = json.loads(engine.with_suffix(".json").read_text())
+        assert (record["engine_sha256"], record["hardware"]) == (sha256(engine.read_bytes()), "sm_86")
+        assert engine.stat().st_size > 3_000_000, "it holds the weights"
+        records[record["spec"]["precision"]] = engine.read_bytes()
+    assert sorted(records) == ["fp16", "int8"]
+    assert records["fp16"][:4] == records["int8"][:4] == rtx.build(model, SPEC)[:4], "a plain plan"
+    assert "Building" not in cli("build", "--sm", "86", "--out", "again").stderr
+
+
+def test_a_damaged_timing_cache_is_replaced(rtx, model, empty_cache):
+    rtx.build(model, SPEC)
+    (timings,) = (empty_cache / "timings").iterdir()
+    timings.write_bytes(b"damaged" * 99)
+    rtx.build(model, SPEC)
+    assert b"damaged" not in timings.read_bytes()
+
+
+def test_a_parser_error_reaches_the_user(rtx, model, monkeypatch):
+    with_plugin = lower.gpu_graph(model, EngineSpec("fp16", SPEC.shape, carafe="plugin"))
+    monkeypatch.setattr(lower, "gpu_graph", lambda *_: with_plugin)
+    with pytest.raises(BuildFailed, match="CarafeReassemble"):
+        rtx.build(model, SPEC)
+
+
+def test_what_rtx_cannot_do_is_refused(rtx, cli):
+    assert "builds for SM 75" in cli("build", "--sm", "87", status=1).stderr
+    assert "auto or ops" in cli("build", "--sm", "86", "--carafe", "plugin", status=1).stderr
+
+
+@pytest.fixture
+def fake_tensorrt(tmp_path, monkeypatch):
+    def install(source):
+        (tmp_path / "fake_trt.py").write_text(source)
+        monkeypatch.syspath_prepend(tmp_path)
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+        monkeypatch.setattr(tensorrt.TensorRt, "_module", "fake_trt")
+        monkeypatch.setattr(tensorrt, "current_gpu", lambda: SimpleNamespace(name="fake", sm=87, memory_bytes=8 << 30))
+        return tensorrt.TensorRt()
+
+    yield install
+    sys.modules.pop("fake_trt", None)
+
+
+def test_an_old_tensorrt_is_refused(fake_tensorrt):
+    with pytest.raises(BackendUnavailable, match="too old"):
+        fake_tensorrt('__version__ = "8.6.2"')
+
+
+def test_a_builder_that_is_killed_does_not_take_us_along(fake_tensorrt, model):
+    backend = fake_tensorrt(
+        f'import os\n__version__ = "10.3.0"\nos.getpid() == {os.getpid()} or os.kill(os.getpid(), 9)'
+    )
+    with pytest.raises(BuildFailed, match="signal 9"):
+        backend.build(model, SPEC)
+
+
+def test_a_failed_enqueue_is_an_error():
+    context = SimpleNamespace(set_tensor_address=lambda *_: True, execute_async_v3=lambda _: False)
+    with pytest.raises(CudaError, match="could not run"):
+        tensorrt.TensorRtNetwork(None, None, context, "float16").enqueue(1, range(6), 0)

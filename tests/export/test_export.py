@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from edgehelmet.backends.onnxruntime import open_session
+from edgehelmet.backends.registry import open_backend
+from edgehelmet.data import Dataset
+from edgehelmet.errors import ModelError
+from edgehelmet.export.folder import export_folder
+from edgehelmet.folder import CHECKPOINT, GRAPH, REFERENCE
+from edgehelmet.graph.lower import gpu_graph
+from edgehelmet.models.checkpoint import CheckpointInfo, load_checkpoint, save_checkpoint
+from edgehelmet.models.ec_yolov8 import PRESETS, ECYOLOv8
+from edgehelmet.runtime.decode import Thresholds, decode
+from edgehelmet.runtime.engines import open_engine
+from edgehelmet.runtime.letterbox import Placement, letterbox, network_input
+from edgehelmet.runtime.reference import Reference, head_error
+from edgehelmet.runtime.verify import CONFIDENT, TOLERANCES
+from edgehelmet.shapes import Shape
+from edgehelmet.spec import PRECISIONS, EngineSpec
+
+
+@pytest.mark.parametrize(("shape", "batch"), [(Shape(384, 640), 1), (Shape(640, 480), 2), (Shape(224, 288), 5)])
+def test_every_graph_agrees_with_pytorch_on_real_images(model, photos, shape, batch):
+    canvases = np.stack([letterbox(photo, shape) for photo in photos[:batch]])
+    images = network_input(canvases)
+    with torch.no_grad():
+        expected = [output.numpy() for output in load_checkpoint(model.path / CHECKPOINT)[0](torch.from_numpy(images))]
+    for precision in PRECISIONS:
+        spec = EngineSpec(precision, shape, batch)
+        typed = images if precision == "fp32" else images.astype(np.float16)
+        outputs = {"tensorrt's graph": open_session(gpu_graph(model, spec)).run(None, {"images": typed})}
+        for backend in map(open_backend, ("openvino", "onnxruntime", "pytorch")):
+            if precision in backend.precisions:
+                pipeline = open_engine(model, backend, spec).pipeline
+                pipeline(list(canvases), Thresholds(0.5))
+                outputs[backend.name] = pipeline.heads()
+        for name, heads in outputs.items():
+            assert head_error(heads, expected) < TOLERANCES[precision].heads, f"{name} {spec}"
+
+
+def classes_in_reference(folder):
+    reference = Reference.from_bytes(folder.read(REFERENCE))
+    place = Placement.fit(384, 384, Shape(384, 384))
+    return set(decode([head[0] for head in reference.heads], place, Thresholds(CONFIDENT)).class_ids)
+
+
+def test_export_takes_its_reference_from_the_users_images(model, drawn_set, tmp_path):
+    folder = export_folder(model.path / CHECKPOINT, tmp_path, Dataset([drawn_set]))
+    assert classes_in_reference(folder) == classes_in_reference(model) == {0, 1}
+    assert folder.read(REFERENCE) != model.read(REFERENCE)
+    assert b'.py", line' not in folder.read(GRAPH), "no stack trace of the exporting machine"
+
+
+def test_a_blind_model_is_not_exported(tmp_path):
+    blind = ECYOLOv8(PRESETS["ec-yolov8n"])
+    save_checkpoint(tmp_path / "a.safetensors", blind, CheckpointInfo(architecture=blind.architecture))
+    with pytest.raises(ModelError, match="does not find each of helmet, no_helmet"):
+        export_folder(tmp_path / "a.safetensors", tmp_path / "out", None)
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,125 @@
+import numpy as np
+import onnx
+import onnx_ir as ir
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from edgehelmet.backends.onnxruntime import open_session
+from edgehelmet.carafe import ATTRIBUTES, DOMAIN, OP_TYPE
+from edgehelmet.graph.carafe import carafe_node, lower_to_ops
+from edgehelmet.graph.edit import IR_VERSION, OPSET, Editor, array_of, deserialize, serialize
+from edgehelmet.graph.lower import cpu_graph, gpu_graph
+from edgehelmet.graph.rewrite import convolve_before_carafe
+from edgehelmet.runtime.letterbox import network_input
+from edgehelmet.shapes import Shape
+from edgehelmet.spec import PRECISIONS, EngineSpec
+from tests import oracles
+
+SHAPE = Shape(96, 160)
+sizes = st.tuples(st.integers(1, 3), st.integers(1, 6), st.integers(1, 6), st.integers(1, 6))
+
+
+def small_graph(arrays, build):
+    inputs = [ir.val(name, ir.DataType.FLOAT, array.shape) for name, array in arrays.items()]
+    model = ir.Model(
+        ir.Graph(inputs, [], nodes=[], opset_imports={"": OPSET, DOMAIN: 1}, name="g"), ir_version=IR_VERSION
+    )
+    edit = Editor(model)
+    for result in build(edit, *inputs):
+        model.graph.outputs.append(edit.op("Identity", result))
+        model.graph.outputs[-1].type = inputs[0].type
+    return model
+
+
+def run_lowered(model, arrays):
+    lower_to_ops(model, Shape(*arrays["features"].shape[2:]))
+    return open_session(serialize(model)).run(None, arrays)
+
+
+def carafe_inputs(nchw):
+    rng = np.random.default_rng(nchw)
+    return {
+        "features": rng.normal(size=nchw).astype("f"),
+        "logits": rng.normal(0, 3, (nchw[0], 100, *nchw[2:])).astype("f"),
+    }
+
+
+@given(sizes)
+def test_carafe_in_standard_ops(nchw):
+    arrays = carafe_inputs(nchw)
+    model = small_graph(arrays, lambda edit, *inputs: [carafe_node(edit, *inputs, channels=nchw[1], stride=1)])
+    np.testing.assert_allclose(run_lowered(model, arrays)[0], oracles.carafe(**arrays), atol=1e-5)
+
+
+@given(sizes, st.lists(st.integers(1, 4), min_size=1, max_size=3), st.sampled_from([1, 3]))
+def test_convolving_before_carafe_is_exact(nchw, widths, kernel):
+    arrays = carafe_inputs(nchw) | {"skip": np.full((nchw[0], 2, 2 * nchw[2], 2 * nchw[3]), 0.3, "f")}
+
+    def build(edit, features, logits, skip):
+        rng = np.random.default_rng(0)
+        joined = edit.op("Concat", carafe_node(edit, features, logits, channels=nchw[1], stride=1), skip, axis=1)
+        for width in widths:
+            weights = rng.normal(size=(width, nchw[1] + 2, kernel, kernel)).astype("f")
+            total = edit.op("Conv", joined, weights, rng.normal(size=width).astype("f"), pads=[kernel // 2] * 4)
+            yield edit.op("Mul", total, edit.op("Sigmoid", total))
+
+    rewritten = small_graph(arrays, build)
+    convolve_before_carafe(rewritten)
+    assert bool(Editor(rewritten).find("Concat")) == (kernel == 3), "only 1x1 convolutions commute"
+    for found, expected in zip(
+        run_lowered(rewritten, arrays), run_lowered(small_graph(arrays, build), arrays), strict=True
+    ):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("make", [cpu_graph, gpu_graph])
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_graphs_are_valid_and_strongly_typed(model, make, precision):
+    graph = onnx.load_model_from_string(make(model, EngineSpec(precision, SHAPE, 2)))
+    onnx.checker.check_model(graph, full_check=True)
+    assert ([(each.domain, each.version) for each in graph.opset_import], graph.ir_version) == ([("", 19)], 9)
+
+
+def test_the_plugin_graph_has_two_nodes_that_tensorrt_can_look_up(model):
+    graph = deserialize(gpu_graph(model, EngineSpec("int8", SHAPE, carafe="plugin")))
+    nodes = Editor(graph).find(OP_TYPE)
+    assert [{name: node.attributes[name].value for name in ATTRIBUTES} for node in nodes] == [ATTRIBUTES] * 2
+    assert not graph.functions, "before 10.7 a function body would win over the plugin"
+
+
+def test_qdq_follows_tensorrts_rules(model):
+    edit = Editor(deserialize(gpu_graph(model, EngineSpec("int8", SHAPE))))
+    for node in edit.find("QuantizeLinear") + edit.find("DequantizeLinear"):
+        scale, zero = map(array_of, node.inputs[1:])
+        assert (scale.dtype, zero.dtype) == (np.float16, np.int8)
+        assert (scale >= np.finfo(np.float16).smallest_normal).all() and not zero.any()
+        assert scale.ndim == 0 or (node.inputs[0].is_initializer() and node.attributes["axis"].value == 0)
+    convolutions = [node for node in edit.find("Conv") if not node.inputs[1].is_initializer()]
+    assert len(convolutions) == len(edit.find("Conv")) - 3  # all but ECA's
+    for node in convolutions:
+        assert [value.producer().op_type for value in node.inputs[:2]] == ["DequantizeLinear"] * 2
+        assert all(array_of(bias).dtype == np.float16 for bias in node.inputs[2:])
+    for node in edit.find("Sigmoid"):
+        assert node.inputs[0].producer().op_type in ("Conv", "Add"), "nothing is quantized inside a SiLU"
+    for node in edit.find("Concat"):
+        around = [value.producer() for value in node.inputs] + list(node.outputs[0].consumers())
+        assert len({array_of(each.inputs[1]).item() for each in around}) == 1
+    assert {output.producer().op_type for output in edit.graph.outputs} == {"Conv"}
+
+
+def test_cpu_and_gpu_graphs_share_their_int8_scales(model):
+    def scales(make):
+        nodes = Editor(deserialize(make(model, EngineSpec("int8", SHAPE)))).find("DequantizeLinear")
+        return {tuple(array_of(node.inputs[1]).astype(float).flat) for node in nodes}
+
+    assert scales(cpu_graph) == scales(gpu_graph)
+
+
+@pytest.mark.parametrize("level", [0, 255])
+def test_fp16_stays_finite_on_black_and_white(model, level):
+    graph = gpu_graph(model, EngineSpec("fp16", Shape(384, 640)))
+    images = network_input(np.full((1, 384, 640, 3), level, np.uint8)).astype(np.float16)
+    assert all(np.isfinite(output).all() for output in open_session(graph).run(None, {"images": images}))
+    pooled = [node.inputs[0].producer() for node in Editor(deserialize(graph)).find("ReduceMean")]
+    assert [node.attributes["to"].value for node in pooled] == [ir.DataType.FLOAT] * 3

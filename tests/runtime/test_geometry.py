@@ -1,0 +1,62 @@
+import cv2
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from edgehelmet.errors import UserError
+from edgehelmet.heads import BINS, PAD, output_shapes
+from edgehelmet.runtime.decode import Thresholds, decode
+from edgehelmet.runtime.letterbox import Placement, letterbox_into
+from edgehelmet.shapes import Shape, bucket
+from tests.oracles import assert_same_boxes, greedy_nms, random_heads
+
+sides = st.integers(1, 2200)
+
+
+@given(sides, sides)
+@example(1080, 1920)
+@example(3200, 1800)
+@example(480, 640)
+@example(720, 1280)
+def test_a_frame_fills_its_bucket_and_maps_back(height, width):
+    frame = np.random.default_rng(height).integers(0, PAD, (height, width, 3), np.uint8)
+    canvas = np.full((*bucket(height, width, 640), 3), 255, np.uint8)
+    place = letterbox_into(canvas, frame)
+    assert max(place.height, place.width) == 640
+    inside = np.s_[place.top : place.top + place.height, place.left : place.left + place.width]
+    np.testing.assert_array_equal(canvas[inside], cv2.resize(frame, (place.width, place.height)))
+    assert (canvas == PAD).sum() == canvas.size - canvas[inside].size
+    whole = np.float32([[place.left, place.top, place.left + place.width, place.top + place.height]])
+    np.testing.assert_allclose(place.to_frame(whole), [[0, 0, width, height]], rtol=1e-6)
+
+
+def test_buckets():
+    frames = [(1080, 1920), (1920, 1080), (3000, 4000), (500, 500), (10, 5000)]
+    assert [str(bucket(*frame, 640)) for frame in frames] == ["384x640", "640x384", "480x640", "640x640", "384x640"]
+
+
+@pytest.mark.parametrize("text", ["", "x", "100x100", "0x64", "32x32x3", "-32", "8192"])
+def test_bad_shapes(text):
+    with pytest.raises(UserError, match="multiples of 32"):
+        Shape.parse(text)
+
+
+def test_one_box_by_hand():
+    heads = [np.full(shape[1:], -30, np.float32) for shape in output_shapes(1, 2, 384, 640)]
+    heads[3][1, 10, 20] = 2  # stride 16, so the centre is (328, 168)
+    for side, bins in enumerate([[1], [2], [3, 4], [5]]):
+        heads[2][side * BINS + np.array(bins), 10, 20] = 9
+    found = decode(heads, Placement.fit(2160, 3840, Shape(384, 640)), Thresholds(0.5))
+    np.testing.assert_allclose(found.xyxy, [[6 * 312, 6 * (136 - 12), 6 * 384, 6 * (248 - 12)]], rtol=1e-6)
+    assert (found.class_ids.tolist(), found.scores.tolist()) == ([1], [pytest.approx(1 / (1 + np.exp(-2)))])
+
+
+@given(st.integers(0, 1000), st.sampled_from([0.2, 0.6, 0.9]), st.integers(1, 12))
+def test_nms_is_greedy_and_has_no_cap(seed, iou, reach):
+    heads = [head[0] for head in random_heads(np.random.default_rng(seed), 1, Shape(128, 160), reach=reach)]
+    unclipped = Placement(2000, 2000, -500, -500, 2000, 2000)
+    every, found = (decode(heads, unclipped, Thresholds(0.001, each)) for each in (1.0, iou))
+    assert len(every) > 400
+    kept = greedy_nms(every.xyxy, every.scores, iou)
+    assert_same_boxes(found, type(every)(every.xyxy[kept], every.scores[kept], every.class_ids[kept]))
