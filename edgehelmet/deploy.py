@@ -43,7 +43,7 @@ def deploy(
     command: str,
 ) -> Report:
     next(usable_backends(backend, "auto"))
-    split = dataset and (split or dataset.held_out_split())
+    split = (split or dataset.held_out_split()) if dataset else None
     samples = dataset.split(split) if dataset and split else []
     folder = _write_model_folder(model, dataset, out, overwrite)
     contenders, not_run = _open_contenders(folder, backend)
@@ -78,7 +78,7 @@ def deploy(
         graph_sha256=folder.manifest.sha256[GRAPH],
         input_shape=str(contenders[0].engine.spec.shape),
         frames_generated=not samples,
-        data=dataset and str(dataset),
+        data=str(dataset) if dataset else None,
         split=split,
         accuracy_shape=one_shape,
         results=results,

@@ -25,7 +25,9 @@ def locate_model(model: str | Path | None, dataset: "Dataset | None" = None) -> 
         if path.is_dir() and not (path / CHECKPOINT).exists():
             return ModelFolder(path)
     checkpoint = locate_checkpoint(path)
-    out = cache_folder() / "exports" / f"{sha256(checkpoint.read_bytes())[:24]}-{__version__}"
+    # The set is part of the key, since a piece of it goes into the folder.
+    key = sha256(checkpoint.read_bytes() + f"{__version__} {dataset.roots if dataset else ''}".encode())
+    out = cache_folder() / "exports" / key[:24]
     if (out / MANIFEST).exists():
         return ModelFolder(out)
     with needs_extra("train", "Exporting a checkpoint"):

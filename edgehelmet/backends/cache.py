@@ -8,7 +8,6 @@ from typing import Literal
 import filelock
 import pydantic
 
-import edgehelmet
 from edgehelmet.backends.base import Backend
 from edgehelmet.files import cache_folder, sha256, write_atomically
 from edgehelmet.folder import GRAPH, ModelFolder, to_json
@@ -37,7 +36,7 @@ def describe_engine(model: ModelFolder, backend: Backend, spec: EngineSpec) -> E
     return EngineRecord(
         model=model.manifest.name,
         graph_sha256=model.manifest.sha256[GRAPH],
-        calibration_sha256=calibration and sha256(to_json(calibration)),
+        calibration_sha256=sha256(to_json(calibration)) if calibration else None,
         backend=backend.name,
         backend_version=backend.version,
         hardware=backend.hardware,
@@ -83,7 +82,7 @@ def _is_whole(path: Path, record: EngineRecord) -> bool:
 @cache
 def _builder_sha256() -> str:
     """Of our own code that shapes an engine, so that an upgrade cannot meet a stale one."""
-    package = Path(edgehelmet.__file__).parent
+    package = Path(__file__).parents[1]
     return sha256(
         b"".join(path.read_bytes() for part in ("graph", "backends") for path in sorted((package / part).glob("*.py")))
     )

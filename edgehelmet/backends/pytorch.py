@@ -51,7 +51,7 @@ class TorchDeviceNetwork(DeviceNetwork):
     @torch.inference_mode()
     def enqueue(self, images: int, outputs: Sequence[int], stream: int) -> None:
         with (
-            torch.cuda.stream(torch.cuda.ExternalStream(stream, self._device)),
+            torch.cuda.stream(torch.cuda.ExternalStream(stream, self._device)),  # type: ignore[no-untyped-call]
             torch.cuda.use_mem_pool(self._pool, self._device),
             torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=False),
         ):

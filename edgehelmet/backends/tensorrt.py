@@ -17,7 +17,7 @@ from edgehelmet.errors import BackendUnavailable, BuildFailed, CudaError
 from edgehelmet.files import cache_folder, sha256, write_atomically
 from edgehelmet.folder import ModelFolder
 from edgehelmet.heads import INPUT_NAME, OUTPUT_NAMES
-from edgehelmet.spec import EngineSpec
+from edgehelmet.spec import EngineSpec, Lowering
 
 if TYPE_CHECKING:
     import tensorrt
@@ -45,7 +45,7 @@ class TensorRtNetwork(DeviceNetwork):
 class TensorRt(Backend):
     name = "tensorrt"
     precisions = ("int8", "fp16", "fp32")
-    lowerings = ("plugin", "ops")
+    lowerings: tuple[Lowering, ...] = ("plugin", "ops")
     on_gpu = builds_slowly = True
     _module = "tensorrt"
     _rtx_target: str | None = None

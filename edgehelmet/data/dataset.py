@@ -32,11 +32,12 @@ class Dataset:
     """`Dataset([a, b]).split("train")` is the samples of both sets, with their classes mapped to ours."""
 
     def __init__(self, roots: Iterable[str | Path], class_map: Mapping[str, str] | None = None) -> None:
-        self._sets = {root: _read_set(root) for root in map(Path, roots)}
+        self.roots = [Path(root).resolve() for root in roots]
+        self._sets = {root: _read_set(root) for root in self.roots}
         self._class_ids = {root: map_classes(found.names, class_map or {}, root) for root, found in self._sets.items()}
 
     def __str__(self) -> str:
-        return " + ".join(root.resolve().name for root in self._sets)
+        return " + ".join((root if root.is_dir() else root.parent).name for root in self.roots)
 
     def has(self, split: str) -> bool:
         return any(found.splits.get(split_name(split)) for found in self._sets.values())
@@ -44,6 +45,9 @@ class Dataset:
     def held_out_split(self) -> str:
         """The split to report on where the user names none."""
         return next((split for split in ("test", "val", UNSPLIT) if self.has(split)), "test")
+
+    def has_training_split(self) -> bool:
+        return self.has("train") or self.has(UNSPLIT)
 
     def training_split(self) -> list[Sample]:
         """The train split, or the whole of a set that has no splits."""

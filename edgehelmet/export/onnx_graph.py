@@ -54,7 +54,7 @@ def to_onnx(model: ECYOLOv8) -> ir.Model:
     assert program is not None
     ClearMetadataAndDocStringPass()(program.model)  # it holds stack traces, with this machine's paths
     simplified, _ = onnxsim.simplify(program.model_proto)
-    graph = ir.from_proto(simplified)
+    graph = ir.serde.deserialize_model(simplified)
     graph.ir_version, graph.producer_name, graph.producer_version = IR_VERSION, "edgehelmet", __version__
     convolve_before_carafe(graph)
     return graph

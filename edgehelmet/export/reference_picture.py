@@ -1,15 +1,13 @@
 """Choosing a model's reference picture: heads of each class, and of sizes that put every level to work."""
 
 import heapq
-import itertools
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edgehelmet.backends.base import HostNetwork
-from edgehelmet.data import Dataset
+from edgehelmet.data import Dataset, Sample
 from edgehelmet.detections import CLASS_NAMES
 from edgehelmet.errors import ModelError
 from edgehelmet.images import Image, read_image
@@ -34,20 +32,24 @@ _TILES = (
     (256, 256, 128, 0.5),
 )
 
-_TileMaker = Callable[[int, float, int], Image]  # from a side, a share and a class
+_Head = tuple[Path, NDArray[np.float32]]
 
 
 def candidate_pictures(dataset: Dataset | None) -> list[Image]:
-    """Mosaics of the set's training heads, or of drawn ones."""
+    """Mosaics of the set's training heads. A class that it lacks is drawn."""
     rng = np.random.default_rng(0)
-    make_tile = (
-        _cropper(dataset, rng) if dataset else lambda side, share, class_id: draw_head(side, share, class_id == 0, rng)
-    )
+    heads = _largest_heads(dataset.training_split() if dataset and dataset.has_training_split() else [])
     pictures = [np.empty((*SHAPE, 3), np.uint8) for _ in range(_CANDIDATES)]
-    for (number, picture), (index, (top, left, side, share)) in itertools.product(
-        enumerate(pictures), enumerate(_TILES)
-    ):
-        picture[top : top + side, left : left + side] = make_tile(side, share, (number + index) % len(CLASS_NAMES))
+    for number, picture in enumerate(pictures):
+        for index, (top, left, side, share) in enumerate(_TILES):
+            class_id = (number + index) % len(CLASS_NAMES)
+            real = heads[class_id]
+            tile = (
+                _crop(real[rng.integers(len(real))], side, share)
+                if real
+                else draw_head(side, share, class_id == 0, rng)
+            )
+            picture[top : top + side, left : left + side] = tile
     return pictures
 
 
@@ -70,20 +72,16 @@ def choose_reference(
     return Reference(best[None], network(best[None]))
 
 
-def _cropper(dataset: Dataset, rng: np.random.Generator) -> _TileMaker:
-    """A class that the set lacks is drawn."""
-    heads: list[list[tuple[Path, NDArray[np.float32]]]] = [[] for _ in CLASS_NAMES]
-    for sample in dataset.training_split():
+def _largest_heads(samples: list[Sample]) -> list[list[_Head]]:
+    heads: list[list[_Head]] = [[] for _ in CLASS_NAMES]
+    for sample in samples:
         for box, class_id in zip(sample.xyxy, sample.class_ids, strict=True):
             heads[class_id].append((sample.path, box))
-    largest = [heapq.nlargest(_LARGEST_HEADS, each, key=lambda head: head[1][3] - head[1][1]) for each in heads]
+    return [heapq.nlargest(_LARGEST_HEADS, each, key=lambda head: head[1][3] - head[1][1]) for each in heads]
 
-    def crop(side: int, share: float, class_id: int) -> Image:
-        if not largest[class_id]:
-            return draw_head(side, share, class_id == 0, rng)
-        path, box = largest[class_id][rng.integers(len(largest[class_id]))]
-        span = int((box[2:] - box[:2]).max() / share) + 1
-        left, top = ((box[:2] + box[2:] - span) / 2).clip(0).astype(int)
-        return letterbox(read_image(path)[top : top + span, left : left + span], Shape(side, side))
 
-    return crop
+def _crop(head: _Head, side: int, share: float) -> Image:
+    path, box = head
+    span = int((box[2:] - box[:2]).max() / share) + 1
+    left, top = ((box[:2] + box[2:] - span) / 2).clip(0).astype(int)
+    return letterbox(read_image(path)[top : top + span, left : left + span], Shape(side, side))

@@ -27,7 +27,7 @@ class Editor:
 
     def constant(self, array: NDArray[Any] | np.generic) -> ir.Value:
         tensor = ir.tensor(np.asarray(array, order="C"), name=next(self._names))
-        value = ir.Value(name=tensor.name, type=ir.TensorType(tensor.dtype), shape=tensor.shape, const_value=tensor)
+        value = ir.val(tensor.name, tensor.dtype, array.shape, const_value=tensor)
         self.graph.register_initializer(value)
         return value
 

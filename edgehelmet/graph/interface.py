@@ -22,7 +22,7 @@ def take_bytes(model: ir.Model) -> None:
     for stem in images.consumers():
         stem.replace_input_with(1, edit.constant(array_of(inputs_of(stem)[1])[:, ::-1]))
     batch, channels, height, width = images.shape
-    canvases = ir.val("canvases", ir.DataType.UINT8, [batch, height, width, channels])
+    canvases = ir.val("canvases", ir.DataType.UINT8, ir.Shape([batch, height, width, channels]))
     planes = edit.op("Transpose", edit.op("Cast", canvases, to=images.dtype), perm=[0, 3, 1, 2])
     scaled = edit.op("Mul", planes, np.array(1 / 255, images.dtype.numpy()))
     images.replace_all_uses_with(scaled)

@@ -18,8 +18,8 @@ class Architecture(pydantic.BaseModel, frozen=True, extra="forbid"):
     name: Name
     width: float = pydantic.Field(ge=0.0625, le=2)
     depth: float = pydantic.Field(gt=0, le=2)
-    max_channels: int = pydantic.Field(1024, ge=256, le=1024)
-    class_names: tuple[str, ...] = pydantic.Field(CLASS_NAMES, min_length=1, max_length=1000)
+    max_channels: int = pydantic.Field(default=1024, ge=256, le=1024)
+    class_names: tuple[str, ...] = pydantic.Field(default=CLASS_NAMES, min_length=1, max_length=1000)
 
 
 PRESETS = {"ec-yolov8n": Architecture(name="ec-yolov8n", width=0.25, depth=1 / 3)}

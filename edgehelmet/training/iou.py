@@ -29,5 +29,6 @@ def eiou_loss(predicted: Tensor, true: Tensor, anchors: Tensor) -> Tensor:
     iou, union = iou_and_union(predicted, true)
     hull = _area(torch.cat([predicted[:, :2].minimum(true[:, :2]), predicted[:, 2:].maximum(true[:, 2:])], 1)) + EPSILON
     lift = (true[:, 2:] - true[:, :2]).norm(dim=1, keepdim=True) / 4 + EPSILON
-    cosine = torch.cosine_similarity(*(torch.cat([centre(box) - anchors, lift], 1) for box in (predicted, true)))
+    to_predicted, to_true = (torch.cat([centre(box) - anchors, lift], 1) for box in (predicted, true))
+    cosine = torch.cosine_similarity(to_predicted, to_true)
     return 1 - (iou - (hull - union) / hull) + (1 - cosine)

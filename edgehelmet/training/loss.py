@@ -35,7 +35,7 @@ def distribution_focal_loss(box_logits: Tensor, distances: Tensor) -> Tensor:
     """Cross-entropy against the two bins around each true distance [P, 4], averaged over the sides."""
     bins = torch.arange(BINS, device=distances.device)
     wanted = (1 - (distances.clamp(0, BINS - 1)[..., None] - bins).abs()).clamp(min=0)
-    return -(wanted * box_logits.unflatten(-1, (4, BINS)).log_softmax(-1)).sum(-1).mean(-1)
+    return -(wanted * torch.unflatten(box_logits, -1, (4, BINS)).log_softmax(-1)).sum(-1).mean(-1)
 
 
 def _cells(levels: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -50,5 +50,5 @@ def _cells(levels: list[Tensor]) -> tuple[Tensor, Tensor]:
 
 def _boxes(box_logits: Tensor, anchors: Tensor, strides: Tensor) -> Tensor:
     bins = torch.arange(BINS, dtype=torch.float32, device=anchors.device)
-    distances = (box_logits.unflatten(-1, (4, BINS)).softmax(-1) @ bins) * strides
+    distances = (torch.unflatten(box_logits, -1, (4, BINS)).softmax(-1) @ bins) * strides
     return torch.cat([anchors - distances[..., :2], anchors + distances[..., 2:]], -1)

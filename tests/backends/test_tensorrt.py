@@ -80,9 +80,8 @@ def test_an_old_tensorrt_is_refused(fake_tensorrt):
 
 
 def test_a_builder_that_is_killed_does_not_take_us_along(fake_tensorrt, model):
-    backend = fake_tensorrt(
-        f'import os\n__version__ = "10.3.0"\nos.getpid() == {os.getpid()} or os.kill(os.getpid(), 9)'
-    )
+    dies_in_a_child = f"import os\nos.getpid() == {os.getpid()} or os.kill(os.getpid(), 9)\n"
+    backend = fake_tensorrt(dies_in_a_child + '__version__ = "10.3.0"')
     with pytest.raises(BuildFailed, match="signal 9"):
         backend.build(model, SPEC)
 
