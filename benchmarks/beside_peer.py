@@ -64,7 +64,10 @@ class Peer:
     def ask(self, name: str, *arguments: Any) -> Any:
         assert self.process.stdin and self.process.stdout
         print(json.dumps([name, arguments]), file=self.process.stdin, flush=True)
-        return json.loads(self.process.stdout.readline())
+        for line in self.process.stdout:
+            if line.startswith("answer "):
+                return json.loads(line.removeprefix("answer "))
+        raise SystemExit("The peer ended; its own message is above.")
 
     def prepare(self, variant: Variant, calibration: list[Sample]) -> str:
         folder = Path(tempfile.mkdtemp(dir=self._scratch))

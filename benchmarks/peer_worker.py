@@ -1,7 +1,6 @@
 """The peer's side of beside_peer.py. It runs in Ultralytics' environment, and answers JSON line by line."""
 
 import json
-import os
 import sys
 from functools import cache
 from pathlib import Path
@@ -39,8 +38,6 @@ def describe(weights: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # Ultralytics logs to standard output
     for line in sys.stdin:
         name, arguments = json.loads(line)
-        print(json.dumps(globals()[name](*arguments)), file=answers, flush=True)
+        print(f"\nanswer {json.dumps(globals()[name](*arguments))}", flush=True)  # among Ultralytics' own lines

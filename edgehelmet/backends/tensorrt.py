@@ -51,10 +51,10 @@ class TensorRt(Backend):
     _rtx_target: str | None = None
 
     def __init__(self) -> None:
+        gpu = current_gpu()  # first, since importing TensorRT is slow
         self._import()
         if tuple(map(int, self.version.split(".")[:2])) < OLDEST_VERSION:
             raise BackendUnavailable(f"TensorRT {self.version} is too old: 10.3 (JetPack 6.1) is the least")
-        gpu = current_gpu()
         self.hardware, self._workspace_bytes = (
             f"{gpu.name} (sm_{gpu.sm})",
             min(gpu.memory_bytes // 8, MAX_WORKSPACE_BYTES),
@@ -123,8 +123,8 @@ class TensorRtRtx(TensorRt):
     _module = "tensorrt_rtx"
 
     def __init__(self, sm: int | None = None) -> None:
-        self._import()
         sm = sm or current_gpu().sm
+        self._import()
         self._rtx_target, self.hardware, self._workspace_bytes = f"SM{sm}", f"sm_{sm}", MAX_WORKSPACE_BYTES
         targets = sorted(int(name[2:]) for name in self._trt.ComputeCapability.__members__ if name.startswith("SM"))
         if sm not in targets:

@@ -39,7 +39,7 @@ def compile_cubin(sm: int) -> bytes:
     try:
         _, program = nvrtc.nvrtcCreateProgram(source, b"edgehelmet.cu", 1, [header], [b"common.cuh"])
     except RuntimeError:
-        raise BackendUnavailable("NVRTC is missing. Run: pip install 'cuda-toolkit[nvrtc]'") from None
+        raise BackendUnavailable("NVRTC is missing. In edgehelmet's checkout, run: pip install '.[cuda]'") from None
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:

@@ -18,7 +18,7 @@ from edgehelmet.detections import Detections
 from edgehelmet.frames import Frame, frame_size
 from edgehelmet.heads import STRIDES, output_shapes
 from edgehelmet.runtime.decode import Thresholds, to_detections
-from edgehelmet.runtime.letterbox import Placement
+from edgehelmet.runtime.letterbox import Placement, sampled_rows
 from edgehelmet.shapes import Shape
 
 log = logging.getLogger(__name__)
@@ -52,6 +52,10 @@ class CudaPipeline:
 
     def __call__(self, frames: Sequence[Frame], thresholds: Thresholds) -> list[Detections]:
         places = [Placement.fit(*frame_size(frame), self._shape) for frame in frames]
+        frames = [
+            sampled_rows(frame, place) if isinstance(frame, np.ndarray) else frame
+            for frame, place in zip(frames, places, strict=True)
+        ]
         frame_bytes = staged_bytes(frames)
         with self._gpu.current():
             if frame_bytes > self._upload.capacity:

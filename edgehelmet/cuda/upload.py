@@ -8,7 +8,7 @@ from cuda.bindings import driver as cu
 from edgehelmet.cuda.driver import DeviceBuffer, Gpu, MappedBuffer, call
 from edgehelmet.cuda.records import JOB
 from edgehelmet.errors import DataError
-from edgehelmet.frames import Frame
+from edgehelmet.frames import Frame, frame_size
 from edgehelmet.runtime.decode import Thresholds
 from edgehelmet.runtime.letterbox import Placement
 
@@ -34,6 +34,7 @@ class Upload:
         self._device = DeviceBuffer(gpu, self._job_bytes + capacity * self._copies_frames)
         self._jobs = self._host.bytes[: self._job_bytes].view(JOB)
         self.jobs_pointer = self._device.pointer
+        self._frames_pointer = (self._device if self._copies_frames else self._host).pointer
 
     def stage(self, frames: Sequence[Frame], places: Sequence[Placement], thresholds: Thresholds) -> None:
         self._host.bytes[: self._job_bytes] = 0
@@ -41,14 +42,11 @@ class Upload:
         for slot, (frame, place) in enumerate(zip(frames, places, strict=True)):
             if isinstance(frame, np.ndarray):
                 np.copyto(self._host.bytes[offset : offset + frame.size].reshape(frame.shape), frame)
-                pointer, pitch = (
-                    (self._device if self._copies_frames else self._host).pointer + offset,
-                    3 * place.frame_width,
-                )
+                pointer, pitch = self._frames_pointer + offset, 3 * place.frame_width
                 offset += frame.size
             else:
                 pointer, pitch = _ready_on_device(frame)
-            sizes = (place.frame_height, place.frame_width, place.top, place.left, place.height, place.width)
+            sizes = (*frame_size(frame), place.top, place.left, place.height, place.width)
             self._jobs[slot] = (pointer, pitch, *sizes, thresholds.logit, thresholds.iou, 0, 0)
 
     def enqueue(self, stream: int, frame_bytes: int) -> None:

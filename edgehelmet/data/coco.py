@@ -51,7 +51,7 @@ def read_coco(files: list[Path]) -> LabelledSet:
         named = _SPLIT.search(path.stem.lower()) or _SPLIT.fullmatch(path.parent.name.lower())
         splits[split_name(named[1]) if named else UNSPLIT] += _read_file(path)
     # Only names in use count: Roboflow lists the project itself as a category.
-    return LabelledSet({name for split in splits.values() for labels in split for name in labels.names}, dict(splits))
+    return LabelledSet.of(dict(splits))
 
 
 def _read_file(path: Path) -> list[Labels]:

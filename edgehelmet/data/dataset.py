@@ -1,5 +1,6 @@
 """One Dataset over any number of sets, whatever their layout."""
 
+import logging
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -15,6 +16,8 @@ from edgehelmet.data.voc import is_voc, read_voc
 from edgehelmet.data.yolo import YAML_SUFFIXES, read_yolo
 from edgehelmet.errors import DataError
 from edgehelmet.images import read_header
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +65,8 @@ class Dataset:
 
     def _samples(self, split: str) -> Iterator[Sample]:
         for root, found in self._sets.items():
+            if split not in found.splits:
+                log.warning("%s has no %s split, and is left out of it", root, split)
             for labels in found.splits.get(split, []):
                 yield _to_sample(labels, self._class_ids[root])
 
@@ -69,7 +74,7 @@ class Dataset:
 def _read_set(root: Path) -> LabelledSet:
     if not root.exists():
         raise DataError(f"{root} does not exist")
-    if is_voc(root):
+    if (root / "JPEGImages").is_dir() and is_voc(root):
         return read_voc(root)
     files = visible(root.iterdir()) if root.is_dir() else [root]
     descriptions = [path for path in files if path.suffix.lower() in YAML_SUFFIXES]
@@ -80,6 +85,8 @@ def _read_set(root: Path) -> LabelledSet:
         return read_yolo(descriptions[0])
     if annotations := [root] if root.suffix.lower() == ".json" else find_coco(root):
         return read_coco(annotations)
+    if is_voc(root):
+        return read_voc(root)
     raise DataError(
         f"{root} is no labelled set. Expected Annotations/ and JPEGImages/ (Pascal VOC), a data.yaml (YOLO), "
         "or annotations/*.json (COCO)."

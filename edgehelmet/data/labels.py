@@ -26,6 +26,11 @@ class LabelledSet:
     names: set[str]  # over all splits: what `person` means depends on the others
     splits: dict[str, list[Labels]]
 
+    @classmethod
+    def of(cls, splits: dict[str, list[Labels]]) -> "LabelledSet":
+        """With the names that are in use."""
+        return cls({name for split in splits.values() for labels in split for name in labels.names}, splits)
+
 
 def split_name(name: str) -> str:
     return _SPLIT_NAMES.get(name.lower(), name.lower())

@@ -1,4 +1,4 @@
-"""Pascal VOC, as SHWD has it: Annotations/, JPEGImages/ and ImageSets/Main/."""
+"""Pascal VOC, in Annotations/ and JPEGImages/ as SHWD has it, or with each XML file beside its image."""
 
 from pathlib import Path, PureWindowsPath
 from xml.etree.ElementTree import ParseError
@@ -9,23 +9,42 @@ from edgehelmet.data.labels import UNSPLIT, LabelledSet, Labels, numbers, read_b
 from edgehelmet.errors import DataError
 from edgehelmet.images import is_image
 
+_XML = "*.[xX][mM][lL]"
+
 
 def is_voc(root: Path) -> bool:
-    return (root / "Annotations").is_dir() and (root / "JPEGImages").is_dir()
+    return any(root.glob(_XML)) or any(root.glob(f"*/{_XML}"))
 
 
 def read_voc(root: Path) -> LabelledSet:
-    # Paired by stem: <filename> is wrong in over half of SHWD's files.
-    images = {path.stem: path for path in (root / "JPEGImages").iterdir() if is_image(path)}
-    annotations = visible((root / "Annotations").glob("*.[xX][mM][lL]"))
-    labelled = {path.stem: _read_annotation(path, images[path.stem]) for path in annotations if path.stem in images}
+    if not (root / "JPEGImages").is_dir():
+        folders = (
+            {UNSPLIT: root}
+            if any(root.glob(_XML))
+            else {split_name(each.name): each for each in visible(root.iterdir())}
+        )
+        pairs = {split: _read_pairs(folder, folder) for split, folder in folders.items() if any(folder.glob(_XML))}
+        return LabelledSet.of({split: list(labelled.values()) for split, labelled in pairs.items()})
 
-    splits: dict[str, list[Labels]] = {}
-    for listing in visible((root / "ImageSets" / "Main").glob("*.txt")):
-        if "_" not in listing.stem:  # hat_train.txt and its like list classes, not splits
-            splits[split_name(listing.stem)] = _read_listing(listing, labelled)
-    names = {name for labels in labelled.values() for name in labels.names}
-    return LabelledSet(names, splits or {UNSPLIT: list(labelled.values())})
+    labelled = _read_pairs(root / "Annotations", root / "JPEGImages")
+    # hat_train.txt and its like list classes, not splits.
+    listings = [path for path in visible((root / "ImageSets" / "Main").glob("*.txt")) if "_" not in path.stem]
+    splits = {split_name(listing.stem): _read_listing(listing, labelled) for listing in listings}
+    return LabelledSet.of(splits or {UNSPLIT: list(labelled.values())})
+
+
+def _read_pairs(annotations: Path, pictures: Path) -> dict[str, Labels]:
+    """Paired by stem: <filename> is wrong in over half of SHWD's files."""
+    images: dict[str, Path] = {}
+    for image in filter(is_image, pictures.iterdir()):
+        if (twin := images.setdefault(image.stem, image)) is not image:
+            raise DataError(
+                f"{image} and {twin.name} share a name, so it is unclear which one is labelled. Remove one."
+            )
+    paired = [path for path in visible(annotations.glob(_XML)) if path.stem in images]
+    if not paired:
+        raise DataError(f"No XML file in {annotations} has an image of the same name in {pictures}")
+    return {path.stem: _read_annotation(path, images[path.stem]) for path in paired}
 
 
 def _read_listing(path: Path, labelled: dict[str, Labels]) -> list[Labels]:

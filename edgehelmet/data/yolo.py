@@ -45,6 +45,8 @@ def read_yolo(path: Path) -> LabelledSet:
                 f"{path}: split {split} has no label file at all. Expected: {_label_path(next(iter(images)))}"
             )
         splits[split] = [_read_labels(image, names) for image in images]
+    if not splits:
+        raise DataError(f"{path}: none of its splits is in {path.parent}. The file has to lie in the set's own folder.")
     return LabelledSet(set(names.values()), splits)
 
 
@@ -55,7 +57,7 @@ def _locate(root: Path, base: str | None, entry: str) -> Path | None:
     """
     whole = PureWindowsPath(base or "", entry)
     parts = [part for part in whole.parts if part not in ("..", whole.anchor)]
-    tails = [root.joinpath(*parts[start:]) for start in range(len(parts))]
+    tails = [root.joinpath(*parts[start:]) for start in range(len(parts))] or [root]
     if len(PureWindowsPath(entry).parts) > 1:
         tails = tails[:-1] or tails  # a bare "images" could be another split's
     return next((tail for tail in tails if tail.exists()), None)

@@ -23,17 +23,17 @@ def lower_to_ops(model: ir.Model, shape: Shape) -> None:
     for node in edit.find(OP_TYPE):
         features, logits = inputs_of(node)
         channels, stride = (node.attributes[name].as_int() for name in ("channels", "stride"))
-        height, width, margin = shape.height // stride, shape.width // stride, WINDOW // 2
-        pixel_ids = np.arange((height + 2 * margin) * (width + 2 * margin), dtype=np.int32).reshape(
-            height + 2 * margin, -1
+        height, width = shape.height // stride, shape.width // stride
+        pixel_ids = np.pad(
+            np.arange(height * width, dtype=np.int32).reshape(height, width), WINDOW // 2, constant_values=-1
         )
         window_ids = sliding_window_view(pixel_ids, (WINDOW, WINDOW)).reshape(height * width, TAPS)
 
-        channels_last = edit.op("Transpose", features, perm=[0, 2, 3, 1])
-        padded = edit.op("Pad", channels_last, np.array([0, margin, margin, 0] * 2, np.int64))
-        pixels = edit.reshape(padded, -1, pixel_ids.size, channels)
-        windows = edit.op("Gather", pixels, window_ids, axis=1)
+        pixels = edit.reshape(edit.op("Transpose", features, perm=[0, 2, 3, 1]), -1, height * width, channels)
+        windows = edit.op("Gather", pixels, window_ids.clip(0), axis=1)
         weights = edit.op("Softmax", edit.reshape(logits, -1, TAPS, 4, height * width), axis=1)
+        # Zeroing the taps beyond the border is cheaper than padding the features.
+        weights = edit.op("Mul", weights, (window_ids.T[None, :, None] >= 0).astype(np.float32))
         mixed = edit.op("MatMul", edit.op("Transpose", weights, perm=[0, 3, 2, 1]), windows)
         rows = edit.op("Transpose", edit.reshape(mixed, -1, width, 2, 2 * channels), perm=[0, 2, 1, 3])
         upsampled = edit.op("Transpose", edit.reshape(rows, -1, 2 * height, 2 * width, channels), perm=[0, 3, 1, 2])

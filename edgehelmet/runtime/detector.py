@@ -65,6 +65,8 @@ class Detector:
         shape = self._shape or bucket(height, width, self.model.manifest.size)
         with self._lock:
             if shape not in self._engines:
-                self._engines[shape] = choose_engine(self.model, *self._wanted, shape)
-                log.info("Using %s", self._engines[shape])
+                engine = choose_engine(self.model, *self._wanted, shape)
+                if str(engine) not in map(str, self._engines.values()):
+                    log.info("Using %s", engine)
+                self._engines[shape] = engine
             return self._engines[shape]

@@ -34,7 +34,8 @@ class Engine:
     pipeline: Pipeline
 
     def __str__(self) -> str:
-        return f"{self.backend.name} {self.spec} on {self.backend.hardware}"
+        plugin = " with the CARAFE plugin" if self.spec.carafe == "plugin" else ""
+        return f"{self.backend.name} {self.spec.precision.upper()}{plugin} on {self.backend.hardware}"
 
 
 def usable_backends(name: str, precision: str) -> Iterator[Backend]:

@@ -35,18 +35,21 @@ class Placement:
         return np.minimum(np.maximum((xyxy - offset) * scale, 0), limit)
 
 
+def sampled_rows(frame: Image, place: Placement) -> Image:
+    """At an odd ratio, as from 1080p, bilinear lands on whole pixels, and the rows between them need not be read."""
+    step = frame.shape[0] // place.height
+    is_odd_ratio = step % 2 and frame.shape[:2] == (step * place.height, step * place.width)
+    return frame[step // 2 :: step] if is_odd_ratio else frame
+
+
 def letterbox_into(canvas: Image, frame: Image) -> Placement:
     """Scale `frame` bilinearly into the middle of `canvas`, and make the rest grey."""
     place = Placement.fit(frame.shape[0], frame.shape[1], Shape(*canvas.shape[:2]))
     bottom, right = place.top + place.height, place.left + place.width
     canvas[: place.top] = canvas[bottom:] = canvas[:, : place.left] = canvas[:, right:] = PAD
-    size, target = (place.width, place.height), canvas[place.top : bottom, place.left : right]
-    step = frame.shape[0] // place.height
-    if step % 2 and frame.shape[:2] == (step * place.height, step * place.width):
-        # At an odd ratio, as from 1080p, bilinear lands on whole pixels: the other rows need not be read.
-        cv2.resize(frame[step // 2 :: step], size, target, interpolation=cv2.INTER_NEAREST_EXACT)
-    else:
-        cv2.resize(frame, size, target)
+    rows = sampled_rows(frame, place)
+    method = cv2.INTER_LINEAR if rows is frame else cv2.INTER_NEAREST_EXACT
+    cv2.resize(rows, (place.width, place.height), canvas[place.top : bottom, place.left : right], interpolation=method)
     return place
 
 

@@ -72,7 +72,7 @@ def _tiled(picture: Image, shape: Shape, slot: int) -> Image:
     """Shifted differently for each slot, so that an engine that mixes up or repeats slots is caught."""
     rows = (np.arange(shape.height) + 37 * slot) % picture.shape[0]
     columns = (np.arange(shape.width) + 53 * slot + slot // 16) % picture.shape[1]
-    return picture.take(rows, axis=0).take(columns, axis=1)
+    return np.ascontiguousarray(picture[rows][:, columns])
 
 
 def _float_heads(model: ModelFolder, frames: Image) -> Heads:

@@ -178,5 +178,5 @@ class Trainer:
 def _has_bfloat16(device: torch.device) -> bool:
     """Emulated bfloat16 is slower than FP32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return bool(torch.cpu._is_avx512_bf16_supported())
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return torch.cpu._is_avx512_bf16_supported()

@@ -39,7 +39,7 @@ def test_carafe(gpu, dtype, nchw, channels_last, spread):
 
 def test_letterbox(gpu, dtype):
     rng, shape = np.random.default_rng(0), Shape(96, 160)
-    sizes = [(270, 480), (192, 320), (333, 77), (96, 160), (1, 1), (17, 29), (3, 2000)]
+    sizes = [(270, 480), (480, 160), (192, 320), (333, 77), (96, 160), (1, 1), (17, 29), (3, 2000)]
     frames = [rng.integers(0, 256, (*size, 3), np.uint8) for size in sizes]
     heads = random_heads(rng, len(frames), shape)
     network = HostCallbackNetwork(gpu, lambda _: heads, shape, len(frames), dtype)

@@ -38,6 +38,13 @@ def voc(root, names=("hat", "person"), boxes=BOXES, size=(200, 100), stem="a"):
     return root
 
 
+def flat_voc(root):
+    voc(root)
+    (root / "JPEGImages").rename(root / "valid")
+    (root / "Annotations/a.xml").rename(root / "valid/a.xml")
+    return root
+
+
 def yolo(root, labels="1 .15 .4 .2 .4\r\n\r\n0 .6 .5 .2 .8\r\n2 .5 .5 1 1", paths="val: ../valid/images"):
     text(root / "data.yaml", f"\ufeff{paths}\ntest: ../test/images\nnames: [head, helmet, person]")
     text(root / "valid/labels/a.txt", labels)
@@ -61,6 +68,7 @@ def coco(root, file="annotations/instances_val2017.json", folder="val2017", file
     "make",
     [
         voc,
+        flat_voc,
         lambda root: voc(root, stem="工地 1.b"),
         lambda root: voc(root, boxes=np.array(BOXES) * 3, size=(600, 300)),
         lambda root: voc(root, size=(0, 0)),
@@ -136,6 +144,8 @@ def test_boxes_follow_an_exif_rotation(tmp_path, orientation, labelled_upright):
             "XML",
         ),
         (lambda root: (voc(root), text(root / "ImageSets/Main/val.txt", "a\nb"))[0], "line 2"),
+        (lambda root: (voc(root), picture(root / "JPEGImages/a.png"))[0], "share a name"),
+        (lambda root: yolo(root, paths="val: /elsewhere/val"), "the set's own folder"),
         (lambda root: yolo(root, "0 10 20 30 40"), "not pixels"),
         (lambda root: yolo(root, "9 .1 .1 .1 .1"), "class 9"),
         (lambda root: yolo(root, "0 .1 nan .1 .1"), "line 1"),
