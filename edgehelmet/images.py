@@ -17,6 +17,7 @@ IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", "
 MAX_PIXELS = 128_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 _EXIF_ORIENTATION = 0x0112
+_FLIP_CODES = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}  # for cv2.flip, by orientation
 
 
 @dataclass(frozen=True)
@@ -43,19 +44,25 @@ def read_header(path: Path) -> Header:
                     raise DataError(too_large)
                 # PNG's own getexif decodes every pixel.
                 orientation = PIL.Image.Image.getexif(image).get(_EXIF_ORIENTATION, 1)
-                turned = orientation in (5, 6, 7, 8) and image.format != "TIFF"  # a TIFF's size is upright already
+                if image.format == "TIFF":  # Pillow and OpenCV both turn it upright unasked
+                    orientation = 1
     except PIL.Image.DecompressionBombError:
         raise DataError(too_large) from None
     except OSError as error:
         raise DataError(f"{path}: {error.strerror or 'not a JPEG, PNG, WebP, BMP or TIFF image'}") from None
-    return Header(height, width, orientation) if turned else Header(width, height, orientation)
+    return Header(height, width, orientation) if orientation in (5, 6, 7, 8) else Header(width, height, orientation)
 
 
 def read_image(path: Path) -> Image:
-    read_header(path)  # refuses an oversized file before it is decoded
-    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR)
+    header = read_header(path)  # refuses an oversized file before it is decoded
+    # We turn it ourselves: for which formats OpenCV does depends on its version.
+    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
     if image is None:
         raise DataError(f"{path} is damaged and cannot be decoded")
+    if header.orientation in (5, 6, 7, 8):
+        image = cv2.transpose(image)
+    if header.orientation in _FLIP_CODES:
+        image = cv2.flip(image, _FLIP_CODES[header.orientation])
     return np.asarray(image, np.uint8)
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 import PIL.Image
+import PIL.ImageOps
 import pytest
 
 from edgehelmet import images
@@ -20,12 +21,15 @@ def test_sixteen_bit_grey(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "webp", "tiff"])
-def test_the_header_and_the_pixels_agree_on_rotation(tmp_path, suffix):
-    image = PIL.Image.new("RGB", (8, 4))
-    image.getexif()[0x0112] = 6
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_the_header_and_the_pixels_are_upright(tmp_path, suffix, orientation):
+    image = PIL.Image.new("L", (32, 16))
+    image.paste(255, (0, 0, 8, 8))
+    image.getexif()[0x0112] = orientation
     image.save(path := tmp_path / f"a.{suffix}", exif=image.getexif())
-    header = images.read_header(path)
-    assert images.read_image(path).shape[:2] == (header.height, header.width) == (8, 4)
+    header, upright = images.read_header(path), PIL.ImageOps.exif_transpose(image)
+    assert (header.width, header.height) == upright.size
+    np.testing.assert_array_equal(images.read_image(path)[..., 0] > 128, np.array(upright) > 128)
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png"])

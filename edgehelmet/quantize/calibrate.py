@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import onnx_ir as ir
@@ -10,7 +10,7 @@ import onnx_ir as ir
 from edgehelmet.backends.onnxruntime import open_session
 from edgehelmet.data import Dataset, Sample
 from edgehelmet.errors import DataError
-from edgehelmet.folder import GRAPH, Calibration, ModelFolder
+from edgehelmet.folder import GRAPH, REFERENCE, Calibration, ModelFolder
 from edgehelmet.graph.carafe import lower_to_ops
 from edgehelmet.graph.edit import serialize
 from edgehelmet.graph.lower import load_graph
@@ -20,6 +20,7 @@ from edgehelmet.images import Image, read_image
 from edgehelmet.progress import track
 from edgehelmet.quantize.ranges import Histogram
 from edgehelmet.runtime.letterbox import letterbox, network_input
+from edgehelmet.runtime.reference import Reference
 from edgehelmet.shapes import Shape, bucket
 
 DEFAULT_IMAGES = 256
@@ -41,28 +42,33 @@ def calibrate(model: ModelFolder, dataset: Dataset, images: int = DEFAULT_IMAGES
     """Memory does not grow with the number of images."""
     samples = choose_samples(dataset.training_split(), images, seed)
     _require_enough(len(samples), dataset)
-    groups = [[str(value.name) for value in group] for group in scale_groups(load_graph(model))]
-    histograms = {names[0]: Histogram() for names in groups if names != [INPUT_NAME]}
-    measured = [(name, histograms[names[0]]) for names in groups if names != [INPUT_NAME] for name in names]
-
-    used = 0
-    for shape, canvases in itertools.groupby(
-        _canvases(samples, model.manifest.size), lambda canvas: Shape(*canvas.shape[:2])
-    ):
-        session = open_session(_exposing(model, shape, [name for name, _ in measured]))
-        for canvas in canvases:
-            used += 1
-            tensors = session.run(None, {INPUT_NAME: network_input(canvas[None])})
-            for (_, histogram), tensor in zip(measured, tensors, strict=True):
-                histogram.add(tensor)
+    on_data, used = _measure(model, _canvases(samples, model.manifest.size))
     _require_enough(used, dataset)
-
-    chosen = {name: histogram.least_error_range() for name, histogram in histograms.items()} | {INPUT_NAME: 1.0}
+    # A site whose heads are all small would otherwise clip, and miss, a worker who steps up to the camera.
+    on_reference, _ = _measure(model, Reference.from_bytes(model.read(REFERENCE)).frames)
     return Calibration(
         graph_sha256=model.manifest.sha256[GRAPH],
         provenance={"data": str(dataset), "images": used, "seed": seed},
-        ranges={name: round(chosen[names[0]], 6) for names in groups for name in sorted(names)},
+        ranges={name: round(max(on_data[name], on_reference[name]), 6) for name in sorted(on_data)},
     )
+
+
+def _measure(model: ModelFolder, canvases: Iterable[Image]) -> tuple[dict[str, float], int]:
+    """The range of each tensor, and how many canvases there were."""
+    histograms: dict[str, Histogram] = {}
+    for group in scale_groups(load_graph(model)):
+        histograms |= dict.fromkeys((str(value.name) for value in group), Histogram())
+    del histograms[INPUT_NAME]
+
+    used = 0
+    for shape, alike in itertools.groupby(canvases, lambda canvas: Shape(*canvas.shape[:2])):
+        session = open_session(_exposing(model, shape, list(histograms)))
+        for canvas in alike:
+            used += 1
+            tensors = session.run(None, {INPUT_NAME: network_input(canvas[None])})
+            for histogram, tensor in zip(histograms.values(), tensors, strict=True):
+                histogram.add(tensor)
+    return {name: histogram.least_error_range() for name, histogram in histograms.items()} | {INPUT_NAME: 1.0}, used
 
 
 def _canvases(samples: list[Sample], size: int) -> Iterator[Image]:

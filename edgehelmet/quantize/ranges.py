@@ -23,7 +23,7 @@ class Histogram:
         """The range at which rounding and clipping together do the least harm."""
         used = np.flatnonzero(self._counts)
         magnitudes, counts = _MAGNITUDES[used], self._counts[used]
-        ranges = max(magnitudes[-1], 1e-6) * np.geomspace(1 / 16, 1, 97)
+        ranges = magnitudes.max(initial=1e-4) * np.geomspace(1 / 16, 1, 97)
         clipping = (magnitudes - ranges[:, None]).clip(0) ** 2 @ counts
         rounding = counts.sum() * (ranges / INT8_MAX) ** 2 / 12
         return float(ranges[(CLIPPING_WEIGHT * clipping + rounding).argmin()])

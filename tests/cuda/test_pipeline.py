@@ -78,6 +78,8 @@ def test_gives_the_cpu_paths_boxes_on_real_images(gpu, model, photos):
 
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
 def test_the_gpu_graphs_pass_verification(gpu, model, precision):
+    if precision == "int8":
+        pytest.importorskip("onnxruntime", "1.24")  # 1.23 computes Q/DQ with FP16 scales wrongly
     spec = EngineSpec(precision, Shape(192, 320), batch=2)
     pipeline = CudaPipeline(real_network(gpu, model, spec), spec.shape, 2, 2)
     verify(pipeline, reference_for(model, spec.shape, 2), precision, "it")
