@@ -13,8 +13,11 @@ from edgehelmet.spec import MAX_BATCH
 def train(
     data: options.Data,
     class_map: options.ClassMap = None,
-    architecture: Annotated[str, typer.Option(help="The network to train.")] = "ec-yolov8n",
-    init: Annotated[str | None, typer.Option(help="Start from this bundled model, model folder or checkpoint.")] = None,
+    architecture: Annotated[
+        str, typer.Option(help="ec-yolov8n, yolov8n, yolov8n-eca or yolov8n-carafe, at scale n, s, m, l or x.")
+    ] = "ec-yolov8n",
+    box_loss: Annotated[str, typer.Option(help="eiou, ciou, diou, giou, siou or efficient-iou.")] = "eiou",
+    init: Annotated[str | None, typer.Option(help="Start from this model, and keep its architecture.")] = None,
     minutes: Annotated[
         float, typer.Option(min=0.001, help="The time budget; the learning rate anneals to its end.")
     ] = 60,
@@ -27,7 +30,7 @@ def train(
         from edgehelmet.locate import locate_checkpoint
         from edgehelmet.training.trainer import Recipe, Trainer
 
-    recipe = Recipe(architecture=architecture, minutes=minutes, batch=batch, seed=seed)
+    recipe = Recipe(architecture=architecture, box_loss=box_loss, minutes=minutes, batch=batch, seed=seed)
     trainer = Trainer(options.open_dataset(data, class_map), recipe, out, locate_checkpoint(init) if init else None)
     trainer.run()
     print(trainer.checkpoint)

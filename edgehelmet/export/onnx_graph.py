@@ -15,6 +15,7 @@ from edgehelmet.carafe import ATTRIBUTES, DOMAIN, OP_TYPE
 from edgehelmet.graph.edit import IR_VERSION, OPSET
 from edgehelmet.graph.rewrite import convolve_before_carafe
 from edgehelmet.heads import INPUT_NAME, OUTPUT_NAMES, STRIDES
+from edgehelmet.models.carafe import CARAFE
 from edgehelmet.models.ec_yolov8 import ECYOLOv8
 
 
@@ -37,7 +38,9 @@ class _CarafeNode(nn.Module):
 
 def to_onnx(model: ECYOLOv8) -> ir.Model:
     model = copy.deepcopy(model).for_inference()
-    model.up5.reassemble, model.up4.reassemble = _CarafeNode(STRIDES[2]), _CarafeNode(STRIDES[1])
+    for upsample, stride in ((model.up5, STRIDES[2]), (model.up4, STRIDES[1])):
+        if isinstance(upsample, CARAFE):
+            upsample.reassemble = _CarafeNode(stride)
     free = {0: torch.export.Dim("batch"), 2: 32 * torch.export.Dim("rows"), 3: 32 * torch.export.Dim("columns")}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns of each torchvision op that it lacks
     with warnings.catch_warnings():

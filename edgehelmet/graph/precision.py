@@ -28,7 +28,8 @@ def to_fp16(model: ir.Model) -> None:
     """Type every float tensor FP16: input, outputs, weights and Q/DQ scales."""
     edit = Editor(model)
     for value in model.graph.initializers.values():
-        if value.dtype == ir.DataType.FLOAT:
+        is_resize_factor = any(node.op_type == "Resize" for node in value.consumers())  # ONNX has those in FP32 only
+        if value.dtype == ir.DataType.FLOAT and not is_resize_factor:
             set_array(value, _to_half(value))
     for value in (*model.graph.inputs, *model.graph.outputs):
         value.dtype = ir.DataType.FLOAT16

@@ -16,7 +16,7 @@ from edgehelmet.graph.edit import IR_VERSION, OPSET, Editor, array_of, inputs_of
 
 INT8_MAX = 127
 MIN_SCALE = 2.0**-14  # FP16's smallest normal number
-_KEEPS_SCALE = {"Concat", "Split", "MaxPool"}
+_KEEPS_SCALE = {"Concat", "Split", "MaxPool", "Resize"}  # ours is by nearest neighbour
 
 
 def scale_groups(model: ir.Model) -> list[list[ir.Value]]:
@@ -71,7 +71,7 @@ def store_unsigned(model: ir.Model) -> None:
 
 
 def drop_repeated_qdq(model: ir.Model) -> None:
-    """Remove the Q/DQ behind a Concat, Split or MaxPool. It changes no value, and only TensorRT wants it."""
+    """Remove the Q/DQ behind an op that keeps the scale. It changes no value, and only TensorRT wants it."""
     for node in model.graph:
         if node.op_type == "QuantizeLinear":
             source = inputs_of(node)[0]

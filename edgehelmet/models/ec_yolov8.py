@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from edgehelmet.detections import CLASS_NAMES
 from edgehelmet.folder import Name
-from edgehelmet.heads import BINS, STRIDES
+from edgehelmet.heads import BINS
 from edgehelmet.models.blocks import SPPF, C2f, ConvUnit
 from edgehelmet.models.carafe import CARAFE
 from edgehelmet.models.eca import ECA
@@ -19,10 +19,33 @@ class Architecture(pydantic.BaseModel, frozen=True, extra="forbid"):
     width: float = pydantic.Field(ge=0.0625, le=2)
     depth: float = pydantic.Field(gt=0, le=2)
     max_channels: int = pydantic.Field(default=1024, ge=256, le=1024)
+    eca: bool = True
+    carafe: bool = True
     class_names: tuple[str, ...] = pydantic.Field(default=CLASS_NAMES, min_length=1, max_length=1000)
 
 
-PRESETS = {"ec-yolov8n": Architecture(name="ec-yolov8n", width=0.25, depth=1 / 3)}
+# Width, depth and the cap on channels.
+_SCALES = {
+    "n": (0.25, 1 / 3, 1024),
+    "s": (0.5, 1 / 3, 1024),
+    "m": (0.75, 2 / 3, 768),
+    "l": (1, 1, 512),
+    "x": (1.25, 1, 512),
+}
+# ECA and CARAFE: with the box loss, the rows of the paper's Table 2.
+_VARIANTS = {
+    "ec-yolov8{}": (True, True),
+    "yolov8{}": (False, False),
+    "yolov8{}-eca": (True, False),
+    "yolov8{}-carafe": (False, True),
+}
+PRESETS = {
+    name.format(scale): Architecture(
+        name=name.format(scale), width=width, depth=depth, max_channels=cap, eca=eca, carafe=carafe
+    )
+    for name, (eca, carafe) in _VARIANTS.items()
+    for scale, (width, depth, cap) in _SCALES.items()
+}
 
 
 class Head(nn.Module):
@@ -59,15 +82,18 @@ class ECYOLOv8(nn.Module):
         self.stage4 = nn.Sequential(ConvUnit(c3, c4, 3, 2), C2f(c4, c4, long, True))
         self.stage5 = nn.Sequential(ConvUnit(c4, c5, 3, 2), C2f(c5, c5, short, True), SPPF(c5))
 
-        self.up5, self.top_down4 = CARAFE(c5), C2f(c5 + c4, c4, short, False)
-        self.up4, self.top_down3 = CARAFE(c4), C2f(c4 + c3, c3, short, False)
+        self.up5, self.up4 = (
+            CARAFE(width) if architecture.carafe else nn.Upsample(scale_factor=2) for width in (c5, c4)
+        )
+        self.top_down4, self.top_down3 = C2f(c5 + c4, c4, short, False), C2f(c4 + c3, c3, short, False)
         self.down3, self.bottom_up4 = ConvUnit(c3, c3, 3, 2), C2f(c3 + c4, c4, short, False)
         self.down4, self.bottom_up5 = ConvUnit(c4, c4, 3, 2), C2f(c4 + c5, c5, short, False)
 
-        self.attention = nn.ModuleList(ECA(channels) for channels in (c3, c4, c5))
+        self.attention = nn.ModuleList(
+            ECA(channels) if architecture.eca else nn.Identity() for channels in (c3, c4, c5)
+        )
         classes = len(architecture.class_names)
         self.heads = nn.ModuleList(Head(channels, max(c3 // 4, 4 * BINS), c3, classes) for channels in (c3, c4, c5))
-        assert len(self.heads) == len(STRIDES)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         c3 = self.stage3(self.stage2(self.stem(images)))

@@ -1,4 +1,4 @@
-"""EC-YOLOv8's loss: binary cross-entropy for classes, EIoU and distribution focal loss for boxes."""
+"""EC-YOLOv8's loss: binary cross-entropy for classes, an IoU loss and distribution focal loss for boxes."""
 
 import torch
 from torch import Tensor
@@ -6,12 +6,12 @@ from torch.nn import functional
 
 from edgehelmet.heads import BINS, STRIDES
 from edgehelmet.training.assign import Targets, assign
-from edgehelmet.training.iou import eiou_loss
+from edgehelmet.training.iou import BoxLoss, BoxPairs
 
 BOX_GAIN, CLASS_GAIN, DFL_GAIN = 7.5, 1.0, 1.5
 
 
-def detection_loss(outputs: list[Tensor], targets: Targets) -> Tensor:
+def detection_loss(outputs: list[Tensor], targets: Targets, box_loss: BoxLoss) -> Tensor:
     """The weighted box, class and DFL terms, as [3]."""
     box_logits, logits = (torch.cat([level.flatten(2).mT for level in outputs[first::2]], 1) for first in (0, 1))
     logits = logits.float()
@@ -25,10 +25,10 @@ def detection_loss(outputs: list[Tensor], targets: Targets) -> Tensor:
 
     true, anchors, strides = targets.xyxy[assignment.box_ids], anchors[cell_ids], strides[cell_ids]
     box_logits = box_logits[image_ids, cell_ids].float()
-    box_loss = eiou_loss(_boxes(box_logits, anchors, strides), true, anchors) @ assignment.quality
+    overlap_loss = box_loss(BoxPairs(_boxes(box_logits, anchors, strides), true, anchors)) @ assignment.quality
     distances = torch.cat([anchors - true[:, :2], true[:, 2:] - anchors], 1) / strides
     dfl = distribution_focal_loss(box_logits, distances) @ assignment.quality
-    return torch.stack([BOX_GAIN * box_loss, CLASS_GAIN * class_loss, DFL_GAIN * dfl]) / wanted.sum().clamp(min=1)
+    return torch.stack([BOX_GAIN * overlap_loss, CLASS_GAIN * class_loss, DFL_GAIN * dfl]) / wanted.sum().clamp(min=1)
 
 
 def distribution_focal_loss(box_logits: Tensor, distances: Tensor) -> Tensor:

@@ -26,6 +26,7 @@ from edgehelmet.runtime.letterbox import letterbox_into, network_input
 from edgehelmet.shapes import bucket
 from edgehelmet.training.assign import Targets
 from edgehelmet.training.augment import Augmenter, Picture
+from edgehelmet.training.iou import BOX_LOSSES
 from edgehelmet.training.loss import detection_loss
 from edgehelmet.training.optimizer import Optimizer
 
@@ -41,6 +42,7 @@ LONGEST_STEP_SECONDS = 5  # a longer step means that the process was suspended, 
 
 class Recipe(pydantic.BaseModel, frozen=True):
     architecture: str = "ec-yolov8n"
+    box_loss: str = "eiou"
     minutes: float = 60
     batch: int = 16
     crop: int = 320
@@ -57,8 +59,9 @@ class Progress(pydantic.BaseModel):
 
 class Trainer:
     def __init__(self, dataset: Dataset, recipe: Recipe, out: Path, init: Path | None = None) -> None:
-        if recipe.architecture not in PRESETS:
-            raise UserError(f"There is no architecture {recipe.architecture!r}. Choose from: {', '.join(PRESETS)}")
+        for chosen, known in ((recipe.architecture, PRESETS), (recipe.box_loss, BOX_LOSSES)):
+            if chosen not in known:
+                raise UserError(f"There is no {chosen!r}. Choose from: {', '.join(known)}")
         self._recipe = recipe
         self._state_path, self.checkpoint = out / "state.safetensors", out / "model.safetensors"
         if self.checkpoint.exists():
@@ -77,7 +80,8 @@ class Trainer:
         ]
         self._optimizer = Optimizer(self._model)
         start = sha256(init.read_bytes()) if init else "scratch"
-        self.progress = Progress(run={"data": str(dataset), "init": start, **recipe.model_dump(exclude={"minutes"})})
+        run = recipe.model_dump(exclude={"minutes"}) | {"architecture": self._model.architecture.name}
+        self.progress = Progress(run={"data": str(dataset), "init": start, **run})
         if self._state_path.exists():
             self._resume()
 
@@ -110,7 +114,7 @@ class Trainer:
         images, targets = self._to_device(pictures)
         with torch.autocast(self._device.type, torch.bfloat16, enabled=_has_bfloat16(self._device)):
             outputs = self._model(images)
-        terms = detection_loss(outputs, targets)
+        terms = detection_loss(outputs, targets, BOX_LOSSES[recipe.box_loss])
         self._model.zero_grad()
         terms.sum().backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(self._model.parameters(), 10, error_if_nonfinite=True, foreach=True)

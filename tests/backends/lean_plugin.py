@@ -17,9 +17,6 @@ from tests.cuda.devices import carafe_case
 
 importlib.import_module("tensorrt_lean_libs")
 trt = sys.modules["tensorrt"] = importlib.import_module("tensorrt_lean_bindings")
-for builder_only in ("IExprBuilder", "DimsExprs"):  # only named in annotations
-    if not hasattr(trt, builder_only):
-        setattr(trt, builder_only, object)
 
 
 def described(dtype, layout, dims=()):

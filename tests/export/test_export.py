@@ -12,6 +12,7 @@ from edgehelmet.folder import CHECKPOINT, GRAPH, REFERENCE
 from edgehelmet.graph.lower import gpu_graph
 from edgehelmet.models.checkpoint import CheckpointInfo, load_checkpoint, save_checkpoint
 from edgehelmet.models.ec_yolov8 import PRESETS, ECYOLOv8
+from edgehelmet.quantize.calibrate import calibrate
 from edgehelmet.runtime.decode import Thresholds, decode
 from edgehelmet.runtime.engines import open_engine
 from edgehelmet.runtime.letterbox import Placement, letterbox, network_input
@@ -51,6 +52,18 @@ def test_export_takes_its_reference_from_the_users_images(model, drawn_set, tmp_
     assert classes_in_reference(folder) == classes_in_reference(model) == {0, 1}
     assert folder.read(REFERENCE) != model.read(REFERENCE)
     assert b'.py", line' not in folder.read(GRAPH), "no stack trace of the exporting machine"
+
+
+def test_a_model_with_no_carafe_or_eca_goes_through_too(model, drawn_set, tmp_path):
+    plain = ECYOLOv8(PRESETS["yolov8n"])
+    plain.load_state_dict(load_checkpoint(model.path / CHECKPOINT)[0].state_dict(), strict=False)
+    for head in plain.heads:
+        head.classes[-1].bias.data += 3  # these weights miss their gates, and are less sure of themselves
+    save_checkpoint(tmp_path / "a.safetensors", plain, CheckpointInfo(architecture=plain.architecture))
+    folder = export_folder(tmp_path / "a.safetensors", tmp_path / "out", None)
+    folder = folder.with_calibration(calibrate(folder, Dataset([drawn_set])))
+    assert b"Carafe" not in folder.read(GRAPH)
+    assert open_engine(folder, open_backend("openvino"), EngineSpec("int8", Shape(384, 384))).path.exists()
 
 
 def test_a_blind_model_is_not_exported(tmp_path):

@@ -27,6 +27,15 @@ def test_it_is_yolov8n_plus_carafe_and_eca():
     assert [output.shape for output in model(torch.rand(2, 3, 64, 96))] == output_shapes(2, 2, 64, 96)
 
 
+@pytest.mark.parametrize(
+    ("scale", "published"), [("s", 11_166_560), ("m", 25_902_640), ("l", 43_691_520), ("x", 68_229_648)]
+)
+def test_the_larger_scales_have_the_published_sizes(scale, published):
+    with torch.device("meta"):
+        model = ECYOLOv8(PRESETS[f"yolov8{scale}"].model_copy(update={"class_names": ("class",) * 80}))
+    assert parameters(model) == published - 16
+
+
 @given(st.tuples(st.integers(1, 2), st.integers(1, 5), st.integers(1, 7), st.integers(1, 7)))
 def test_carafe(nchw):
     rng = np.random.default_rng(nchw)

@@ -6,7 +6,7 @@ torch = pytest.importorskip("torch")
 
 from edgehelmet.heads import output_shapes
 from edgehelmet.training.assign import CELLS_PER_BOX, Targets, assign
-from edgehelmet.training.iou import eiou_loss
+from edgehelmet.training.iou import BOX_LOSSES, BoxPairs
 from edgehelmet.training.loss import detection_loss, distribution_focal_loss
 
 
@@ -14,18 +14,34 @@ def rows(*values):
     return torch.tensor(values, dtype=torch.float32).reshape(len(values), -1)
 
 
-def test_eiou_by_hand():
-    # Overlap 4, union 20, hull 24. The lift is 5/4, so the vectors are (2, 1, 1.25) and (0, 0, 1.25).
-    giou, cosine = 4 / 20 - 4 / 24, 1.25 / math.hypot(2, 1, 1.25)
-    assert eiou_loss(rows([2, 1, 6, 4]), rows([0, 0, 4, 3]), rows([2, 1.5])).item() == pytest.approx(
-        2 - giou - cosine, abs=1e-5
-    )
+# A 4x2 box at (2, 2) against a 4x3 box at the origin: overlap 2, union 18, hull 6x4, centres (2, 1.5) apart.
+IOU, DISTANCE = 2 / 18, 6.25 / 52
+ASPECT = 4 / math.pi**2 * (math.atan(4 / 3) - math.atan(4 / 2)) ** 2
+GAMMA = 2 - (1 - 2 * math.sin(math.asin(1.5 / 2.5) - math.pi / 4) ** 2)
+BY_HAND = {
+    "giou": 1 - IOU + 6 / 24,
+    "diou": 1 - IOU + DISTANCE,
+    "ciou": 1 - IOU + DISTANCE + ASPECT**2 / (1 - IOU + ASPECT),
+    "siou": 1 - IOU + (2 - math.exp(-GAMMA / 9) - math.exp(-GAMMA * 2.25 / 16) + (1 - math.exp(-1 / 3)) ** 4) / 2,
+    "efficient-iou": 1 - IOU + DISTANCE + 1 / 16,
+    "eiou": 1 - IOU + 6 / 24 + 1 - 1.25 / math.hypot(2, 1.5, 1.25),  # the anchor is the true centre; the lift is 5/4
+}
 
 
-@pytest.mark.parametrize("predicted", [[0, 0, 4, 3], [2, 1.5, 2, 1.5], [900, 900, 901, 901]])
-def test_eiou_has_finite_gradients_and_is_zero_only_when_perfect(predicted):
+def box_loss(name, predicted):
+    return BOX_LOSSES[name](BoxPairs(predicted, rows([0, 0, 4, 3]), rows([2, 1.5])))
+
+
+@pytest.mark.parametrize("name", BOX_LOSSES)
+def test_box_losses_by_hand(name):
+    assert box_loss(name, rows([2, 2, 6, 4])).item() == pytest.approx(BY_HAND[name], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", BOX_LOSSES)
+@pytest.mark.parametrize("predicted", [[0, 0, 4, 3], [2, 1.5, 2, 1.5], [0, 1, 4, 4], [900, 900, 901, 901]])
+def test_box_losses_have_finite_gradients_and_are_zero_only_when_perfect(name, predicted):
     box = rows(predicted).requires_grad_()
-    loss = eiou_loss(box, rows([0, 0, 4, 3]), rows([2, 1.5]))
+    loss = box_loss(name, box)
     loss.backward()
     assert box.grad.isfinite().all()
     assert (loss.item() < 1e-5) == (predicted == [0, 0, 4, 3])
@@ -55,7 +71,7 @@ def test_assignment():
 def test_a_batch_with_no_boxes_only_lowers_scores():
     outputs = [torch.zeros(shape, requires_grad=True) for shape in output_shapes(2, 2, 64, 64)]
     none = torch.zeros(0, dtype=torch.long)
-    terms = detection_loss(outputs, Targets(none, torch.zeros(0, 4), none))
+    terms = detection_loss(outputs, Targets(none, torch.zeros(0, 4), none), BOX_LOSSES["eiou"])
     terms.sum().backward()
     assert terms.tolist() == pytest.approx([0, 2 * 2 * 84 * math.log(2), 0])
     assert (outputs[1].grad > 0).all()
