@@ -8,15 +8,15 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from edgehelmet.backends.registry import AUTO_ORDER
+from edgehelmet.backends.registry import AUTO_ORDER, open_backend
 from edgehelmet.benchmark.report import REPORT_HTML, REPORT_JSON, Machine, NotRun, Report, Result
 from edgehelmet.benchmark.timing import FRAME_HEIGHT, FRAME_WIDTH, full_hd_frames, race
 from edgehelmet.benchmark.turns import time_turn
 from edgehelmet.data import Dataset
 from edgehelmet.drawing import draw
-from edgehelmet.errors import BackendUnavailable, UserError
+from edgehelmet.errors import BackendUnavailable, Incomplete, UserError
 from edgehelmet.evaluation.evaluate import evaluate
-from edgehelmet.folder import CHECKPOINT, GRAPH, MANIFEST, ModelFolder
+from edgehelmet.folder import GRAPH, MANIFEST, ModelFolder
 from edgehelmet.locate import locate_model
 from edgehelmet.progress import track
 from edgehelmet.quantize.calibrate import calibrate
@@ -42,7 +42,7 @@ def deploy(
     overwrite: bool,
     command: str,
 ) -> Report:
-    next(usable_backends(backend, "auto"))
+    next(usable_backends(backend, "auto"))  # a wrong name fails before any work is done
     split = (split or dataset.held_out_split()) if dataset else None
     samples = dataset.split(split) if dataset and split else []
     folder = _write_model_folder(model, dataset, out, overwrite)
@@ -51,26 +51,13 @@ def deploy(
     frames = full_hd_frames(samples)
     latencies = race([partial(time_turn, contender.detector, frames) for contender in contenders])
     # A set's five shapes would cost a Jetson an hour of builds.
-    one_shape = (
-        f"{folder.manifest.size}x{folder.manifest.size}"
-        if any(each.engine.backend.builds_slowly for each in contenders)
-        else None
-    )
-    results = [
-        Result(
-            backend=engine.backend.name,
-            backend_version=engine.backend.version,
-            hardware=engine.backend.hardware,
-            on_gpu=engine.backend.on_gpu,
-            precision=engine.spec.precision,
-            carafe=engine.spec.carafe,
-            latency=latency,
-            accuracy=evaluate(folder, engine.spec.precision, engine.backend.name, samples, one_shape)
-            if samples
-            else None,
-        )
-        for engine, latency in zip((contender.engine for contender in contenders), latencies, strict=True)
-    ]
+    builds_slowly = any(contender.engine.backend.builds_slowly for contender in contenders)
+    one_shape = f"{folder.manifest.size}x{folder.manifest.size}" if builds_slowly else None
+    results = []
+    for contender, latency in zip(contenders, latencies, strict=True):
+        engine = contender.engine
+        accuracy = evaluate(folder, engine.spec.precision, engine.backend.name, samples, one_shape) if samples else None
+        results.append(Result.of(engine, latency, accuracy))
     report = Report(
         command=command,
         machine=Machine(),
@@ -103,26 +90,29 @@ def _write_model_folder(model: str | None, dataset: Dataset | None, out: Path, o
 def _open_contenders(folder: ModelFolder, backend: str) -> tuple[list[_Contender], list[NotRun]]:
     """PyTorch, and each precision on the best backend that runs it."""
     contenders, not_run = [], []
-    wanted = dict.fromkeys(
-        [("pytorch", "fp32"), ("pytorch", "fp16"), *((backend, precision) for precision in PRECISIONS)]
-    )
-    for name, precision in track(wanted, "Building and verifying engines"):
+    wanted = [("pytorch", "fp32"), ("pytorch", "fp16"), *((backend, precision) for precision in PRECISIONS)]
+    for name, precision in track(dict.fromkeys(wanted), "Building and verifying engines"):
         try:
-            if name == "pytorch" and not folder.has(CHECKPOINT):
-                raise BackendUnavailable(f"The model folder has no {CHECKPOINT}")
-            if precision == "int8" and folder.calibration is None:
-                raise BackendUnavailable("The model has no calibration: pass --data with a train split")
-            detector = Detector(folder, precision, name)
-            contenders.append(_Contender(detector, detector.prepare(FRAME_HEIGHT, FRAME_WIDTH)))
-        except (BackendUnavailable, *ENGINE_FAULTS) as error:
+            for candidate in usable_backends(name, precision):
+                try:
+                    detector = Detector(folder, precision, candidate.name)
+                    contenders.append(_Contender(detector, detector.prepare(FRAME_HEIGHT, FRAME_WIDTH)))
+                    break
+                except ENGINE_FAULTS as error:
+                    log.warning("%s", error)
+                    not_run.append(NotRun(what=f"{candidate.name} {precision.upper()}", why=str(error)))
+        except (BackendUnavailable, Incomplete) as error:
             not_run.append(NotRun(what=f"{name} {precision.upper()}".removeprefix("auto "), why=str(error)))
-            log.log(logging.DEBUG if isinstance(error, BackendUnavailable) else logging.WARNING, "%s", error)
-    used = {contender.engine.backend.name for contender in contenders}
-    if not used - ({"pytorch"} - {backend}):
+    if not any(backend == "pytorch" or each.engine.backend.name != "pytorch" for each in contenders):
         raise UserError(f"No engine could be made. {not_run[-1].why}")
-    for name in AUTO_ORDER if backend == "auto" else ():
+    return contenders, not_run + (_absent_backends() if backend == "auto" else [])
+
+
+def _absent_backends() -> list[NotRun]:
+    absent = []
+    for name in AUTO_ORDER:
         try:
-            next(usable_backends(name, "auto"))
+            open_backend(name)
         except BackendUnavailable as error:
-            not_run.append(NotRun(what=name, why=str(error)))
-    return contenders, not_run
+            absent.append(NotRun(what=name, why=str(error)))
+    return absent

@@ -20,6 +20,10 @@ class ModelError(UserError):
     """A checkpoint or model folder is missing, damaged, or not one of ours."""
 
 
+class Incomplete(ModelError):
+    """A model folder lacks an optional part: its calibration, or its checkpoint."""
+
+
 class BackendUnavailable(UserError):
     """This machine lacks the package or the hardware for what was asked."""
 
@@ -32,7 +36,7 @@ class EngineMismatch(UserError):
     """An engine does not reproduce the model's reference output."""
 
 
-class CudaError(UserError, RuntimeError):
+class CudaError(UserError):
     """The driver, NVRTC or TensorRT refused a call: out of memory, say, or a driver that is too old."""
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Literal, TypeVar
 
 import pydantic
 
-from edgehelmet.errors import ModelError, first_problem
+from edgehelmet.errors import Incomplete, ModelError, first_problem
 from edgehelmet.files import sha256, write_files
 
 MANIFEST = "manifest.json"
@@ -58,7 +58,7 @@ class ModelFolder:
 
     def read(self, name: str) -> bytes:
         if not self.has(name):
-            raise ModelError(f"{self.path} has no {name}")
+            raise Incomplete(f"{self.path} has no {name}")
         content = self._read_bytes(name)
         if sha256(content) != self.manifest.sha256[name]:
             raise ModelError(f"{self.path / name} is damaged, or belongs to another model. Copy the folder again.")

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from edgehelmet.backends.base import Backend, DeviceNetwork, Heads, HostNetwork, cpu_name
-from edgehelmet.errors import needs_extra
+from edgehelmet.errors import CudaError, needs_extra
 from edgehelmet.folder import CHECKPOINT, ModelFolder
 from edgehelmet.heads import output_shapes
 from edgehelmet.images import Image
@@ -48,8 +48,14 @@ class TorchDeviceNetwork(DeviceNetwork):
             self._pool = torch.cuda.MemPool()
         torch.cuda.synchronize(self._device)
 
-    @torch.inference_mode()
     def enqueue(self, images: int, outputs: Sequence[int], stream: int) -> None:
+        try:
+            self._enqueue(images, outputs, stream)
+        except RuntimeError as error:
+            raise CudaError(f"PyTorch could not run on the GPU: {error}") from error
+
+    @torch.inference_mode()
+    def _enqueue(self, images: int, outputs: Sequence[int], stream: int) -> None:
         with (
             torch.cuda.stream(torch.cuda.ExternalStream(stream, self._device)),  # type: ignore[no-untyped-call]
             torch.cuda.use_mem_pool(self._pool, self._device),

@@ -17,6 +17,7 @@ from edgehelmet.evaluation.accuracy import Accuracy
 from edgehelmet.files import write_atomically
 from edgehelmet.folder import to_json
 from edgehelmet.images import Image, to_jpeg
+from edgehelmet.runtime.engines import Engine
 from edgehelmet.spec import Lowering, Precision
 
 REPORT_JSON, REPORT_HTML = "report.json", "report.html"
@@ -42,6 +43,19 @@ class Result(pydantic.BaseModel):
     speedup: float | None = None  # over PyTorch FP32, by the median
     accuracy: Accuracy | None = None
     map50_95_drop: float | None = None  # from PyTorch FP32, 0 to 1
+
+    @classmethod
+    def of(cls, engine: Engine, latency: Latency, accuracy: Accuracy | None) -> "Result":
+        return cls(
+            backend=engine.backend.name,
+            backend_version=engine.backend.version,
+            hardware=engine.backend.hardware,
+            on_gpu=engine.backend.on_gpu,
+            precision=engine.spec.precision,
+            carafe=engine.spec.carafe,
+            latency=latency,
+            accuracy=accuracy,
+        )
 
     @property
     def label(self) -> str:

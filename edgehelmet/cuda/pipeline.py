@@ -15,6 +15,7 @@ from edgehelmet.cuda.driver import DeviceBuffer, Graph, MappedBuffer, Stream, ca
 from edgehelmet.cuda.records import CANDIDATE, CONTENDER_BYTES, HEADS, KEY_BYTES
 from edgehelmet.cuda.upload import Upload, staged_bytes
 from edgehelmet.detections import Detections
+from edgehelmet.errors import CudaError
 from edgehelmet.frames import Frame, frame_size
 from edgehelmet.heads import STRIDES, output_shapes
 from edgehelmet.runtime.decode import Thresholds, to_detections
@@ -91,7 +92,7 @@ class CudaPipeline:
             return
         try:
             self._graphs[frame_bytes] = Graph(self._gpu, self._stream, partial(self._enqueue, frame_bytes))
-        except RuntimeError as error:  # ours, and torch's
+        except CudaError as error:
             self.uses_graph = False
             log.warning("The network cannot be captured in a CUDA graph, so each step is launched by itself: %s", error)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from edgehelmet.backends.base import Backend
 from edgehelmet.backends.cache import cache_path, cached_engine, describe_engine
 from edgehelmet.backends.registry import AUTO_ORDER, open_backend
-from edgehelmet.errors import BackendUnavailable, BuildFailed, CudaError, EngineMismatch, ModelError, UserError
+from edgehelmet.errors import BackendUnavailable, BuildFailed, CudaError, EngineMismatch, Incomplete, UserError
 from edgehelmet.files import write_atomically
 from edgehelmet.folder import ModelFolder
 from edgehelmet.runtime.decode import Thresholds
@@ -57,7 +57,7 @@ def usable_backends(name: str, precision: str) -> Iterator[Backend]:
 def usable_precisions(model: ModelFolder, backend: Backend, precision: str) -> list[Precision]:
     _require_known(precision)
     if precision == "int8" and model.calibration is None:
-        raise ModelError(f"{model.manifest.name} has no INT8 calibration. Run: edgehelmet calibrate --model M --data D")
+        raise Incomplete(f"{model.manifest.name} has no INT8 calibration. Run: edgehelmet calibrate --model M --data D")
     return [
         each for each in backend.precisions if precision in ("auto", each) and (each != "int8" or model.calibration)
     ]
