@@ -45,7 +45,7 @@ def usable_backends(name: str, precision: str) -> Iterator[Backend]:
         try:
             backend = open_backend(candidate)
             if precision not in ("auto", *backend.precisions):
-                raise BackendUnavailable(f"{candidate} runs {' and '.join(backend.precisions)} here, not {precision}")
+                raise BackendUnavailable(f"it runs {' and '.join(backend.precisions)} here, not {precision}")
         except BackendUnavailable as error:
             if name != "auto":
                 raise BackendUnavailable(f"Cannot use {name}: {error}") from None
