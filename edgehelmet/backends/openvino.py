@@ -11,10 +11,8 @@ from edgehelmet.backends.base import Backend, Heads, HostNetwork, as_planes, cpu
 from edgehelmet.errors import BuildFailed
 from edgehelmet.folder import ModelFolder
 from edgehelmet.images import Image
-from edgehelmet.spec import EngineSpec
+from edgehelmet.spec import EngineSpec, Precision
 
-# Left alone, it turns FP32 into bfloat16, and pins every process on the box to the same cores.
-_SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "ENABLE_CPU_PINNING": False}
 _core = cache(openvino.Core)
 
 
@@ -45,17 +43,27 @@ class OpenVino(Backend):
         halved = spec.precision == "int8" and _saturates()
         engine = io.BytesIO()
         try:
-            _compile(cpu_graph(model, spec, 63 if halved else 127)).export_model(engine)
+            _compile(cpu_graph(model, spec, 63 if halved else 127), spec.precision).export_model(engine)
         except RuntimeError as error:
             raise BuildFailed(f"OpenVINO cannot build {spec}: {error}") from None
         return engine.getvalue()
 
     def load(self, spec: EngineSpec, engine: Path) -> HostNetwork:
-        return OpenVinoNetwork(_core().import_model(io.BytesIO(engine.read_bytes()), "CPU", _SETTINGS))
+        return OpenVinoNetwork(_core().import_model(io.BytesIO(engine.read_bytes()), "CPU", _settings(spec.precision)))
 
 
-def _compile(graph: bytes) -> openvino.CompiledModel:
-    return _core().compile_model(_core().read_model(graph), "CPU", _SETTINGS)
+def _settings(precision: Precision) -> dict[str, str | bool]:
+    """FP32 stays FP32. Between INT8 layers, bfloat16 halves the traffic, and rounds far less than they do."""
+    use_bfloat16 = precision == "int8" and "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+    return {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "bf16" if use_bfloat16 else "f32",
+        "ENABLE_CPU_PINNING": False,  # or every process on the box is pinned to the same cores
+    }
+
+
+def _compile(graph: bytes, precision: Precision) -> openvino.CompiledModel:
+    return _core().compile_model(_core().read_model(graph), "CPU", _settings(precision))
 
 
 @cache
@@ -64,5 +72,5 @@ def _saturates() -> bool:
     from edgehelmet.graph.qdq import summing_graph
 
     channels = 32
-    total = _compile(summing_graph(channels))(np.ones((1, channels, 8, 8), np.float32))[0]
+    total = _compile(summing_graph(channels), "int8")(np.ones((1, channels, 8, 8), np.float32))[0]
     return not np.allclose(total, channels, rtol=0.02)
