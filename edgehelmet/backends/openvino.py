@@ -1,9 +1,11 @@
 """OpenVINO on the CPU, which runs the Q/DQ graph as real INT8."""
 
 import io
+import os
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 import openvino
 
@@ -13,6 +15,7 @@ from edgehelmet.folder import ModelFolder
 from edgehelmet.images import Image
 from edgehelmet.spec import EngineSpec, Precision
 
+_AVX512_SKX = 256  # cv::CPU_AVX512_SKX, which the Python bindings lack
 _core = cache(openvino.Core)
 
 
@@ -54,12 +57,17 @@ class OpenVino(Backend):
 
 def _settings(precision: Precision) -> dict[str, str | bool]:
     """FP32 stays FP32. Between INT8 layers, bfloat16 halves the traffic, and rounds far less than they do."""
-    use_bfloat16 = precision == "int8" and "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
     return {
         "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_PRECISION_HINT": "bf16" if use_bfloat16 else "f32",
+        "INFERENCE_PRECISION_HINT": "bf16" if precision == "int8" and _has_bfloat16() else "f32",
         "ENABLE_CPU_PINNING": False,  # or every process on the box is pinned to the same cores
     }
+
+
+def _has_bfloat16() -> bool:
+    """OpenVINO also claims it where only AVX2 is in use, and then has no softmax for it."""
+    uses_avx512 = cv2.checkHardwareSupport(_AVX512_SKX) and "ONEDNN_MAX_CPU_ISA" not in os.environ
+    return uses_avx512 and "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
 
 
 def _compile(graph: bytes, precision: Precision) -> openvino.CompiledModel:

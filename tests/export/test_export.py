@@ -20,6 +20,14 @@ from edgehelmet.runtime.reference import Reference, head_error
 from edgehelmet.runtime.verify import CONFIDENT, TOLERANCES
 from edgehelmet.shapes import Shape
 from edgehelmet.spec import PRECISIONS, EngineSpec
+from tests.oracles import share_matched
+
+
+def boxes_in(heads, shape, conf):
+    place = Placement.fit(*shape, shape)
+    return [
+        decode([np.float32(head[slot]) for head in heads], place, Thresholds(conf)) for slot in range(len(heads[0]))
+    ]
 
 
 @pytest.mark.parametrize(("shape", "batch"), [(Shape(384, 640), 1), (Shape(640, 480), 2), (Shape(224, 288), 5)])
@@ -38,7 +46,12 @@ def test_every_graph_agrees_with_pytorch_on_real_images(model, photos, shape, ba
                 pipeline(list(canvases), Thresholds(0.5))
                 outputs[backend.name] = pipeline.heads()
         for name, heads in outputs.items():
-            assert head_error(heads, expected) < TOLERANCES[precision].heads, f"{name} {spec}"
+            # INT8 is held to its boxes: on a photo its tensors stray most where there is nothing to report.
+            assert precision == "int8" or head_error(heads, expected) < TOLERANCES[precision].heads, f"{name} {spec}"
+            for first, second in ((heads, expected), (expected, heads)):
+                for found, sure in zip(boxes_in(first, shape, 0.3), boxes_in(second, shape, 0.5), strict=True):
+                    assert share_matched(found, sure, iou=0.7) >= 0.9, f"{name} {spec}"
+    assert sum(map(len, boxes_in(expected, shape, 0.5))) >= batch
 
 
 def classes_in_reference(folder):

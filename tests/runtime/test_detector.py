@@ -19,7 +19,7 @@ def detector():
 
 
 def write_video(path, frames):
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 10, frames[0].shape[1::-1])
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), 10, frames[0].shape[1::-1])
     for frame in frames:
         writer.write(frame)
     writer.release()
@@ -42,7 +42,8 @@ def test_arrays_files_and_videos_agree(detector, tmp_path):
     assert_same_boxes(detector(np.asfortranarray(picture)), expected)
     frames = list(detector.stream(tmp_path))
     assert [(frame.path.name, frame.index) for frame, _ in frames] == [("a.png", 0), ("b.avi", 0), ("b.avi", 1)]
-    assert all(share_matched(found, expected, 0.8) == 1 for _, found in frames)
+    for _, found in frames:
+        assert_same_boxes(found, expected)
 
 
 def test_a_video_that_breaks_off_is_reported(detector, tmp_path):
