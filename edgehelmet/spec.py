@@ -18,5 +18,10 @@ class EngineSpec:
     batch: int = 1
     carafe: Lowering = "ops"
 
+    @property
+    def gpu_dtype(self) -> str:
+        """Of a GPU engine's input and outputs. INT8 has FP16 around its Q/DQ."""
+        return "float32" if self.precision == "fp32" else "float16"
+
     def __str__(self) -> str:
         return f"{self.precision}-{self.shape}-b{self.batch}-{self.carafe}"

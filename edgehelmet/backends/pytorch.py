@@ -36,7 +36,7 @@ class _Borrowed:
 
 class TorchDeviceNetwork(DeviceNetwork):
     def __init__(self, model: ECYOLOv8, spec: EngineSpec, ordinal: int) -> None:
-        self.dtype = "float16" if spec.precision == "fp16" else "float32"
+        self.dtype = spec.gpu_dtype
         self._device = torch.device("cuda", ordinal)
         self._model = model.for_inference().to(
             self._device, getattr(torch, self.dtype), memory_format=torch.channels_last

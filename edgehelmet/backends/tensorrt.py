@@ -103,9 +103,7 @@ class TensorRt(Backend):
                 raise CudaError(
                     f"{self.name} {self.version} cannot load {engine} on {gpu.name}; its own message is above"
                 )
-            return TensorRtNetwork(
-                gpu, loaded, self._context_for(loaded), "float32" if spec.precision == "fp32" else "float16"
-            )
+            return TensorRtNetwork(gpu, loaded, self._context_for(loaded), spec.gpu_dtype)
 
     def _context_for(self, engine: "tensorrt.ICudaEngine") -> "tensorrt.IExecutionContext":
         return engine.create_execution_context()

@@ -7,9 +7,8 @@ from functools import partial
 
 import numpy as np
 from cuda.bindings import driver as cu
-from numpy.typing import NDArray
 
-from edgehelmet.backends.base import DeviceNetwork
+from edgehelmet.backends.base import DeviceNetwork, Heads
 from edgehelmet.cuda.compiler import Kernel, blocks_for
 from edgehelmet.cuda.driver import DeviceBuffer, Graph, MappedBuffer, Stream, call, current_gpu
 from edgehelmet.cuda.records import CANDIDATE, CONTENDER_BYTES, HEADS, KEY_BYTES
@@ -79,7 +78,7 @@ class CudaPipeline:
             found.append(to_detections(boxes["box"], boxes["logit"], boxes["class_id"], place))
         return found
 
-    def heads(self) -> list[NDArray[np.float32]]:
+    def heads(self) -> Heads:
         """The head tensors of the last call."""
         outputs = [np.empty(shape, self._network.dtype) for shape in self._output_shapes]
         with self._gpu.current():

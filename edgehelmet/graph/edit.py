@@ -20,9 +20,8 @@ class Editor:
     def __init__(self, model: ir.Model) -> None:
         self.graph = model.graph
         taken = {value.name for node in self.graph for value in node.outputs} | set(self.graph.initializers)
-        taken |= {
-            str(node.name).rpartition("_")[2] for node in self.graph
-        }  # a node keeps its name when its output is renamed
+        # A node keeps its name when its output is renamed.
+        taken |= {str(node.name).rpartition("_")[2] for node in self.graph}
         self._names = (name for number in itertools.count() if (name := f"t{number}") not in taken)
 
     def constant(self, array: NDArray[Any] | np.generic) -> ir.Value:

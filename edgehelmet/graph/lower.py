@@ -32,7 +32,7 @@ def gpu_graph(model: ModelFolder, spec: EngineSpec) -> bytes:
     graph = _shaped(model, spec)
     if spec.precision == "int8":
         insert_qdq(graph, _ranges(model))
-    if spec.precision != "fp32":
+    if spec.gpu_dtype == "float16":
         to_fp16(graph)
     return serialize(graph)
 

@@ -68,7 +68,7 @@ def _require_known(precision: str) -> None:
         raise UserError(f"There is no precision {precision!r}. Choose from: auto, {', '.join(PRECISIONS)}")
 
 
-def choose_engine(model: ModelFolder, backend: str, precision: str, shape: Shape, batch: int = 1) -> Engine:
+def choose_engine(model: ModelFolder, backend: str, precision: str, shape: Shape) -> Engine:
     """Only what was left at `auto` steps down after a failure, and each step is logged as a warning."""
     fault: UserError | None = None
     for candidate in usable_backends(backend, precision):
@@ -76,7 +76,7 @@ def choose_engine(model: ModelFolder, backend: str, precision: str, shape: Shape
             if fault:
                 log.warning("%s\nStepping down to %s %s.", fault, candidate.name, each)
             try:
-                return best_lowering(model, candidate, EngineSpec(each, shape, batch))
+                return best_lowering(model, candidate, EngineSpec(each, shape))
             except ENGINE_FAULTS as error:
                 fault = error
     raise fault or BackendUnavailable(f"No backend here runs {precision}")

@@ -30,13 +30,11 @@ def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES and not path.name.startswith(".")
 
 
-def media_files(source: Path) -> list[Path]:
-    """The file itself, or the images and videos in and below a folder."""
-    if not source.is_dir():
-        return [source]
-    files = sorted(path for path in source.rglob("*") if (is_image(path) or is_video(path)) and path.is_file())
+def _media_files(folder: Path) -> list[Path]:
+    """The images and videos in and below a folder."""
+    files = sorted(path for path in folder.rglob("*") if (is_image(path) or is_video(path)) and path.is_file())
     if not files:
-        raise DataError(f"{source} holds no images or videos")
+        raise DataError(f"{folder} holds no images or videos")
     return files
 
 
@@ -45,7 +43,7 @@ def read_frames(sources: Iterable[Path], on_error: Callable[[DataError], None] |
     for source in sources:
         try:
             if source.is_dir():
-                yield from read_frames(media_files(source), on_error)
+                yield from read_frames(_media_files(source), on_error)
             elif is_video(source):
                 yield from _read_video(source)
             else:
