@@ -4,9 +4,7 @@ python benchmarks/beside_peer.py --peer-python PEER_VENV/bin/python --weights yo
 """
 
 import json
-import os
 import shutil
-import subprocess
 import tempfile
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +13,7 @@ from typing import Annotated, Any
 
 import numpy as np
 import typer
+from peer import Peer, write_yolo_set
 
 from edgehelmet import Detections, Detector
 from edgehelmet.benchmark.report import Machine
@@ -26,13 +25,8 @@ from edgehelmet.evaluation.accuracy import EVAL_CONF, Accuracy, score
 from edgehelmet.evaluation.evaluate import evaluate
 from edgehelmet.quantize.calibrate import choose_samples
 
-OFFLINE = {
-    "YOLO_OFFLINE": "1",
-    "YOLO_AUTOINSTALL": "false",
-    "ORT_DISABLE_TELEMETRY": "1",
-    "OPENVINO_TELEMETRY_OPTOUT": "1",
-}
 CALIBRATION_IMAGES = 304
+PEER_CONF = 0.25  # its default
 
 
 @dataclass(frozen=True)
@@ -51,44 +45,21 @@ VARIANTS = (
 )
 
 
-class Peer:
-    def __init__(self, python: Path, weights: Path, scratch: Path) -> None:
-        command = [python.absolute(), Path(__file__).with_name("peer_worker.py").absolute()]
-        environment = os.environ | OFFLINE | {"YOLO_CONFIG_DIR": str(scratch)}
-        self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=scratch, env=environment
-        )
-        self._weights, self._scratch = weights.absolute(), scratch
-        self.facts = self.ask("describe", str(self._weights))
+def prepare(peer: Peer, weights: Path, variant: Variant, calibration: Path) -> str:
+    """In a folder of its own, since the peer exports beside the weights."""
+    copy = str(shutil.copy(weights, tempfile.mkdtemp(dir=calibration.parents[1])))
+    if variant.export is None:
+        return copy
+    data = {"data": str(calibration)} if variant.export.get("int8") else {}
+    return str(peer.ask("export", copy, {**variant.export, **data, "imgsz": variant.imgsz}))
 
-    def ask(self, name: str, *arguments: Any) -> Any:
-        assert self.process.stdin and self.process.stdout
-        print(json.dumps([name, arguments]), file=self.process.stdin, flush=True)
-        for line in self.process.stdout:
-            if line.startswith("answer "):
-                return json.loads(line.removeprefix("answer "))
-        raise SystemExit("The peer ended; its own message is above.")
 
-    def prepare(self, variant: Variant, calibration: list[Sample]) -> str:
-        folder = Path(tempfile.mkdtemp(dir=self._scratch))
-        weights = str(shutil.copy(self._weights, folder))
-        if variant.export is None:
-            return weights
-        (folder / "images").mkdir()
-        for sample in calibration:
-            shutil.copy(sample.path, folder / "images")
-        description = folder / "data.yaml"
-        description.write_text(
-            json.dumps({"path": str(folder), "train": "images", "val": "images", "names": self.facts["names"]})
-        )
-        data = {"data": str(description)} if variant.export.get("int8") else {}
-        return str(self.ask("export", weights, {**variant.export, **data, "imgsz": variant.imgsz}))
-
-    def score(self, path: str, variant: Variant, samples: list[Sample]) -> Accuracy:
-        ours = np.array(list(map_classes(self.facts["names"], {}, self._weights).values()), np.int32)
-        answers = self.ask("detect", path, variant.imgsz, EVAL_CONF, [str(sample.path) for sample in samples])
-        tables = [np.array(rows, np.float32).reshape(-1, 6) for rows in answers]
-        return score(samples, [Detections(rows[:, :4], rows[:, 4], ours[rows[:, 5].astype(int)]) for rows in tables])
+def score_peer(peer: Peer, path: str, variant: Variant, samples: list[Sample]) -> Accuracy:
+    ours = np.array(list(map_classes(peer.ask("class_names", path), {}, Path(path)).values()), np.int32)
+    answers = peer.ask("detect", path, variant.imgsz, EVAL_CONF, [str(sample.path) for sample in samples])
+    tables = [np.array(rows, np.float32).reshape(-1, 6) for rows in answers]
+    found = [Detections(rows[:, :4], rows[:, 4], ours[rows[:, 5].astype(int)]) for rows in tables]
+    return score(samples, found, PEER_CONF)
 
 
 def main(
@@ -101,9 +72,10 @@ def main(
     frames, engine = full_hd_frames(samples), detector.prepare(FRAME_HEIGHT, FRAME_WIDTH)
     with tempfile.TemporaryDirectory() as scratch:
         np.save(frames_file := f"{scratch}/frames.npy", np.stack(frames))
-        peer = Peer(peer_python, weights, Path(scratch))
-        with peer.process:
-            paths = [peer.prepare(variant, calibration) for variant in VARIANTS]
+        description = write_yolo_set(calibration, Path(scratch, "calibration"))
+        with Peer(peer_python, Path(scratch)) as peer:
+            version = peer.ask("version")
+            paths = [prepare(peer, weights, variant, description) for variant in VARIANTS]
             turns = [
                 partial(peer.ask, "time_frames", path, variant.imgsz, detector.conf, frames_file)
                 for variant, path in zip(VARIANTS, paths, strict=True)
@@ -114,7 +86,7 @@ def main(
                     "name": variant.name,
                     "latency": latency.model_dump(),
                     "our_speedup": latency.p50_ms / ours.p50_ms,
-                    "accuracy": peer.score(path, variant, samples).model_dump() if variant.scored else None,
+                    "accuracy": score_peer(peer, path, variant, samples).model_dump() if variant.scored else None,
                 }
                 for variant, path, latency in zip(VARIANTS, paths, theirs, strict=True)
             ]
@@ -124,7 +96,7 @@ def main(
         "machine": Machine().model_dump(mode="json"),
         "data": str(dataset),
         "edgehelmet": {"engine": str(engine), "latency": ours.model_dump(), "accuracy": accuracy.model_dump()},
-        "ultralytics": {"version": peer.facts["version"], "variants": peers},
+        "ultralytics": {"version": version, "variants": peers},
     }
     print(json.dumps(record, indent=1))
 

@@ -1,7 +1,9 @@
-"""The peer's side of beside_peer.py. It runs in Ultralytics' environment, and answers JSON line by line."""
+"""The peer's side of peer.py. It runs in Ultralytics' environment, and answers JSON line by line."""
 
+import contextlib
 import json
 import sys
+import time
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -33,8 +35,28 @@ def detect(path: str, imgsz: list[int], conf: float, images: list[str]) -> list[
     return [load(path).predict(image, imgsz=imgsz, conf=conf, verbose=False)[0].boxes.data.tolist() for image in images]
 
 
-def describe(weights: str) -> dict[str, Any]:
-    return {"version": ultralytics.__version__, "names": list(load(weights).names.values())}
+def train(data: str, imgsz: int, batch: int, steps: int) -> list[float]:
+    """The times at which the steps of a stock YOLOv8n ended."""
+    ends = []
+
+    def note_step(_: object) -> None:
+        ends.append(time.perf_counter())
+        if len(ends) == steps:
+            raise StopIteration
+
+    model = ultralytics.YOLO("yolov8n.yaml")
+    model.add_callback("on_train_batch_end", note_step)
+    with contextlib.suppress(StopIteration):
+        model.train(data=data, imgsz=imgsz, batch=batch, optimizer="SGD", cache="ram", plots=False, pretrained=False)
+    return ends
+
+
+def class_names(path: str) -> list[str]:
+    return list(load(path).names.values())
+
+
+def version() -> str:
+    return str(ultralytics.__version__)
 
 
 if __name__ == "__main__":

@@ -43,8 +43,7 @@ def deploy(
     command: str,
 ) -> Report:
     next(usable_backends(backend, "auto"))  # a wrong name fails before any work is done
-    split = (split or dataset.held_out_split()) if dataset else None
-    samples = dataset.split(split) if dataset and split else []
+    split, samples = dataset.held_out(split) if dataset else (None, [])
     folder = _write_model_folder(model, dataset, out, overwrite)
     contenders, not_run = _open_contenders(folder, backend)
 

@@ -8,6 +8,7 @@ import pydantic
 
 from edgehelmet.errors import Incomplete, ModelError, first_problem
 from edgehelmet.files import sha256, write_files
+from edgehelmet.heads import Anchors, Layout
 
 MANIFEST = "manifest.json"
 GRAPH = "model.onnx"
@@ -29,8 +30,13 @@ class Manifest(pydantic.BaseModel, frozen=True):
     class_names: tuple[str, ...] = pydantic.Field(min_length=1, max_length=1000)
     size: Size
     conf: Confidence
+    anchors: Anchors | None = None
     sha256: dict[str, str]
     provenance: Provenance = {}
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(len(self.class_names), self.anchors)
 
 
 class Calibration(pydantic.BaseModel, frozen=True):

@@ -48,8 +48,12 @@ def locate_checkpoint(model: str | Path | None) -> Path:
     return path
 
 
+def bundled_names() -> list[str]:
+    return sorted(manifest.parent.name for manifest in BUNDLED.glob(f"*/{MANIFEST}"))
+
+
 def _path_of(model: str | Path | None) -> Path:
-    bundled = sorted(manifest.parent.name for manifest in BUNDLED.glob(f"*/{MANIFEST}"))
+    bundled = bundled_names()
     if model is None or model in bundled:
         return BUNDLED / (model or DEFAULT_MODEL)
     if not Path(model).exists():

@@ -9,7 +9,7 @@ import pytest
 
 from edgehelmet.data import Dataset
 from edgehelmet.images import read_image
-from edgehelmet.locate import locate_model
+from edgehelmet.locate import bundled_names, locate_model
 from edgehelmet.scenes import draw_site
 
 ROOT = Path(__file__).parents[1]
@@ -57,6 +57,11 @@ def photos(shwd):
 @pytest.fixture(scope="session")
 def model():
     return locate_model(None)
+
+
+@pytest.fixture(scope="session", params=bundled_names())
+def each_model(request):
+    return locate_model(request.param)
 
 
 @pytest.fixture(scope="session")

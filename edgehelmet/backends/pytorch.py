@@ -11,15 +11,14 @@ import torch
 from edgehelmet.backends.base import Backend, DeviceNetwork, Heads, HostNetwork, cpu_name
 from edgehelmet.errors import CudaError, needs_extra
 from edgehelmet.folder import CHECKPOINT, ModelFolder
-from edgehelmet.heads import output_shapes
 from edgehelmet.images import Image
 from edgehelmet.models.checkpoint import load_checkpoint
-from edgehelmet.models.ec_yolov8 import ECYOLOv8
+from edgehelmet.models.network import Network
 from edgehelmet.spec import EngineSpec
 
 
 class TorchHostNetwork(HostNetwork):
-    def __init__(self, model: ECYOLOv8) -> None:
+    def __init__(self, model: Network) -> None:
         self._model = model.for_inference().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         stem = self._model.stem.conv
         stem.weight.copy_(stem.weight.flip(1) / 255)  # takes BGR bytes, as the CPU graphs do
@@ -35,14 +34,13 @@ class _Borrowed:
 
 
 class TorchDeviceNetwork(DeviceNetwork):
-    def __init__(self, model: ECYOLOv8, spec: EngineSpec, ordinal: int) -> None:
+    def __init__(self, model: Network, spec: EngineSpec, ordinal: int) -> None:
         self.dtype = spec.gpu_dtype
         self._device = torch.device("cuda", ordinal)
         self._model = model.for_inference().to(
             self._device, getattr(torch, self.dtype), memory_format=torch.channels_last
         )  # type: ignore[call-overload]
-        classes = len(model.architecture.class_names)
-        self._shapes = [(spec.batch, 3, *spec.shape), *output_shapes(spec.batch, classes, *spec.shape)]
+        self._shapes = [(spec.batch, 3, *spec.shape), *model.layout.output_shapes(spec.batch, *spec.shape)]
         # A captured graph goes on using its activations' memory, so torch must never hand that to anyone else.
         with torch.cuda.device(self._device):
             self._pool = torch.cuda.MemPool()

@@ -16,7 +16,7 @@ from edgehelmet.cuda.driver import Gpu, current_gpu
 from edgehelmet.errors import BackendUnavailable, BuildFailed, CudaError
 from edgehelmet.files import cache_folder, sha256, write_atomically
 from edgehelmet.folder import ModelFolder
-from edgehelmet.heads import INPUT_NAME, OUTPUT_NAMES
+from edgehelmet.heads import INPUT_NAME, output_names
 from edgehelmet.spec import EngineSpec, Lowering
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class TensorRtNetwork(DeviceNetwork):
 
     def enqueue(self, images: int, outputs: Sequence[int], stream: int) -> None:
         context: tensorrt.IExecutionContext = self._context
-        tensors = zip((INPUT_NAME, *OUTPUT_NAMES), (images, *outputs), strict=True)
+        tensors = zip((INPUT_NAME, *output_names(len(outputs))), (images, *outputs), strict=True)
         # An exception in the plugin is only printed, and reaches us as False.
         if not (all(context.set_tensor_address(*tensor) for tensor in tensors) and context.execute_async_v3(stream)):
             raise CudaError("TensorRT could not run the engine; its own message is above")

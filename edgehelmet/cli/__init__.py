@@ -6,11 +6,11 @@ import sys
 import typer
 
 from edgehelmet import __version__
-from edgehelmet.cli import prepare, run
+from edgehelmet.cli import prepare, run, train
 from edgehelmet.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (run.deploy, run.detect, run.evaluate, prepare.train, prepare.export, prepare.calibrate, prepare.build):
+for command in (run.deploy, run.detect, run.evaluate, train.train, prepare.export, prepare.calibrate, prepare.build):
     app.command("eval" if command is run.evaluate else None)(command)
 
 

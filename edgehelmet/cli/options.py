@@ -15,7 +15,7 @@ Data = Annotated[list[Path] | None, typer.Option(help="A Pascal VOC, YOLO or COC
 ClassMap = Annotated[
     list[str] | None, typer.Option("--map", metavar="NAME=CLASS", help="Read a class as helmet, no_helmet or ignore.")
 ]
-Split = Annotated[str | None, typer.Option(help="The split to score. [default: test, else val]")]
+Split = Annotated[str | None, typer.Option(help="The split to score. [default: each set's test, else its val]")]
 Precision = Annotated[str, typer.Option(help="auto, fp32, fp16 or int8.")]
 Backend = Annotated[str, typer.Option(help="auto, tensorrt, tensorrt-rtx, openvino, onnxruntime or pytorch.")]
 OneShape = Annotated[
@@ -29,7 +29,11 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def open_dataset(data: list[Path] | None, class_map: list[str] | None) -> "Dataset":
     from edgehelmet.data import Dataset
 
-    pairs = [entry.rpartition("=") for entry in class_map or []]
+    return Dataset(data or [], named_values(class_map, "--map", "NAME=CLASS, such as person=no_helmet"))
+
+
+def named_values(entries: list[str] | None, option: str, expected: str) -> dict[str, str]:
+    pairs = [entry.rpartition("=") for entry in entries or []]
     if not all(name for name, _, _ in pairs):
-        raise typer.BadParameter("expected NAME=CLASS, such as person=no_helmet", param_hint="--map")
-    return Dataset(data or [], {name: target.strip() for name, _, target in pairs})
+        raise typer.BadParameter(f"expected {expected}", param_hint=option)
+    return {name.strip(): value.strip() for name, _, value in pairs}

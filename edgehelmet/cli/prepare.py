@@ -1,4 +1,4 @@
-"""Commands that make a model or its engines: the steps of deploy, one at a time, and training."""
+"""Commands that make a model or its engines: the steps of deploy, one at a time."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,34 +6,7 @@ from typing import Annotated
 import typer
 
 from edgehelmet.cli import options
-from edgehelmet.errors import needs_extra
 from edgehelmet.spec import MAX_BATCH
-
-
-def train(
-    data: options.Data,
-    class_map: options.ClassMap = None,
-    architecture: Annotated[
-        str, typer.Option(help="ec-yolov8n, yolov8n, yolov8n-eca or yolov8n-carafe, at scale n, s, m, l or x.")
-    ] = "ec-yolov8n",
-    box_loss: Annotated[str, typer.Option(help="eiou, ciou, diou, giou, siou or efficient-iou.")] = "eiou",
-    init: Annotated[str | None, typer.Option(help="Start from this model, and keep its architecture.")] = None,
-    minutes: Annotated[
-        float, typer.Option(min=0.001, help="The time budget; the learning rate anneals to its end.")
-    ] = 60,
-    batch: Annotated[int, typer.Option(min=2, help="Crops for each step.")] = 16,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
-    out: options.Out = Path("runs/train"),
-) -> None:
-    """Train a model. The same command resumes a stopped run."""
-    with needs_extra("train", "Training"):
-        from edgehelmet.locate import locate_checkpoint
-        from edgehelmet.training.trainer import Recipe, Trainer
-
-    recipe = Recipe(architecture=architecture, box_loss=box_loss, minutes=minutes, batch=batch, seed=seed)
-    trainer = Trainer(options.open_dataset(data, class_map), recipe, out, locate_checkpoint(init) if init else None)
-    trainer.run()
-    print(trainer.checkpoint)
 
 
 def export(

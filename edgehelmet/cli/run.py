@@ -84,21 +84,28 @@ def evaluate(
     backend: options.Backend = "auto",
     shape: options.OneShape = None,
     as_json: options.Json = False,
+    plots: Annotated[
+        Path | None, typer.Option(help="Draw the PR curves and the confusion matrix into this folder.", file_okay=False)
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace pictures in --plots.")] = False,
 ) -> None:
-    """Measure mAP on a labelled set."""
+    """Measure accuracy on a labelled set: by class, by size, and on building sites."""
     from edgehelmet.evaluation.evaluate import evaluate
+    from edgehelmet.evaluation.table import accuracy_lines
+    from edgehelmet.files import write_files
     from edgehelmet.locate import locate_model
 
     dataset = options.open_dataset(data, class_map)
-    split = split or dataset.held_out_split()
-    samples = dataset.split(split)
+    split, samples = dataset.held_out(split)
     accuracy = evaluate(locate_model(model, dataset), precision, backend, samples, shape)
     if as_json:
         print(json.dumps({"split": split, **accuracy.model_dump()}))
-        return
-    print(f"{dataset}, {split}, {accuracy.images} images: {accuracy}")
-    for name, each in accuracy.classes.items():
-        print(f"  {name}: {each.boxes} boxes, AP50 {100 * each.ap50:.1f}, AP50-95 {100 * each.ap50_95:.1f}")
+    else:
+        print(f"{dataset}, {split}, {accuracy.images} images: {accuracy}", *accuracy_lines(accuracy), sep="\n")
+    if plots:
+        from edgehelmet.evaluation.plots import accuracy_pictures
+
+        write_files(plots, accuracy_pictures(accuracy), overwrite)
 
 
 def _json_line(frame: "SourceFrame", found: "Detections", class_names: tuple[str, ...]) -> str:

@@ -11,16 +11,18 @@ from cuda.bindings import nvrtc
 
 from edgehelmet.carafe import WINDOW
 from edgehelmet.cuda.driver import Gpu, call
+from edgehelmet.cuda.records import MAX_GRIDS
 from edgehelmet.errors import BackendUnavailable, CudaError
 from edgehelmet.files import cache_folder, sha256, write_atomically
-from edgehelmet.heads import BINS, PAD, STRIDES
+from edgehelmet.heads import BINS, MAX_LOG_SIZE, PAD
 
 SOURCES = Path(__file__).with_name("kernels")
 THREADS = 256
 CARAFE_TILE = 32
 MACROS = {
     "BINS": BINS,
-    "LEVELS": len(STRIDES),
+    "MAX_GRIDS": MAX_GRIDS,
+    "MAX_LOG_SIZE": MAX_LOG_SIZE,
     "PAD": PAD,
     "THREADS": THREADS,
     "WINDOW": WINDOW,

@@ -11,12 +11,12 @@ from cuda.bindings import driver as cu
 from edgehelmet.backends.base import DeviceNetwork, Heads
 from edgehelmet.cuda.compiler import Kernel, blocks_for
 from edgehelmet.cuda.driver import DeviceBuffer, Graph, MappedBuffer, Stream, call, current_gpu
-from edgehelmet.cuda.records import CANDIDATE, CONTENDER_BYTES, HEADS, KEY_BYTES
+from edgehelmet.cuda.records import CANDIDATE, CONTENDER_BYTES, KEY_BYTES, describe_heads
 from edgehelmet.cuda.upload import Upload, staged_bytes
 from edgehelmet.detections import Detections
 from edgehelmet.errors import CudaError
 from edgehelmet.frames import Frame, frame_size
-from edgehelmet.heads import STRIDES, output_shapes
+from edgehelmet.heads import Layout
 from edgehelmet.runtime.decode import Thresholds, to_detections
 from edgehelmet.runtime.letterbox import Placement, sampled_rows
 from edgehelmet.shapes import Shape
@@ -27,13 +27,11 @@ log = logging.getLogger(__name__)
 class CudaPipeline:
     """Knows nothing of the network but that it can enqueue on a stream. One thread at a time."""
 
-    def __init__(self, network: DeviceNetwork, shape: Shape, batch: int, classes: int) -> None:
-        self._network, self._shape, self._batch = network, shape, batch
+    def __init__(self, network: DeviceNetwork, shape: Shape, batch: int, layout: Layout) -> None:
+        self._network, self._shape, self._batch, self.layout = network, shape, batch, layout
         self._gpu = gpu = current_gpu()
-        self._output_shapes = output_shapes(batch, classes, *shape)
+        self._output_shapes = layout.output_shapes(batch, *shape)
         item = np.dtype(network.dtype).itemsize
-        self._cells = sum(math.prod(output[2:]) for output in self._output_shapes[::2])
-        room = batch * self._cells
 
         names = (f"letterbox_{network.dtype}", f"decode_{network.dtype}", "find_rivals", "settle")
         self._letterbox, self._decode, self._find_rivals, self._settle = (Kernel(gpu, name) for name in names)
@@ -42,11 +40,13 @@ class CudaPipeline:
             self._upload = Upload(gpu, batch, 0)
             self._images = DeviceBuffer(gpu, batch * 3 * math.prod(shape) * item)
             self._outputs = [DeviceBuffer(gpu, math.prod(output) * item) for output in self._output_shapes]
+            self._heads = describe_heads(layout, shape, [output.pointer for output in self._outputs], item)
+            self._cells = int(self._heads["cells"])
+            room = batch * self._cells
             self._candidates = DeviceBuffer(gpu, room * CANDIDATE.itemsize)
             self._rivals = DeviceBuffer(gpu, room * KEY_BYTES)
             self._contenders = DeviceBuffer(gpu, room * CONTENDER_BYTES)
             self._kept, self._counts = MappedBuffer(gpu, room * CANDIDATE.itemsize), MappedBuffer(gpu, batch * 4)
-        self._heads = self._describe_heads(classes)
         self._graphs: dict[int, Graph] = {}  # by the bytes that they upload
         self.uses_graph = True
 
@@ -111,21 +111,3 @@ class CudaPipeline:
             stream, (blocks_for(4 * self._gpu.multiprocessors, batch), batch, 1), jobs, candidates, rivals, cells
         )
         self._settle.launch(stream, (batch, 1, 1), jobs, candidates, rivals, contenders, kept, counts, cells)
-
-    def _describe_heads(self, classes: int) -> np.void:
-        levels, first_cell = [], 0
-        for index, stride in enumerate(STRIDES):
-            height, width = self._output_shapes[2 * index][2:]
-            levels.append(
-                (
-                    self._outputs[2 * index].pointer,
-                    self._outputs[2 * index + 1].pointer,
-                    height,
-                    width,
-                    stride,
-                    first_cell,
-                )
-            )
-            first_cell += height * width
-        heads: np.void = np.array([(levels, classes, self._cells)], HEADS)[0]
-        return heads

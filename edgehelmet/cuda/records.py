@@ -1,8 +1,11 @@
 """The structs of kernels/common.cuh, as NumPy types."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from edgehelmet.heads import STRIDES
+from edgehelmet.heads import ANCHORS, STRIDES, Layout
+from edgehelmet.shapes import Shape
 
 JOB = np.dtype(
     [
@@ -15,9 +18,39 @@ JOB = np.dtype(
         ("unused", "i4"),
     ]
 )
-LEVEL = np.dtype(
-    [("boxes", "u8"), ("classes", "u8"), *((name, "i4") for name in ("height", "width", "stride", "first_cell"))]
+GRID = np.dtype(
+    [
+        ("boxes", "u8"),
+        ("classes", "u8"),
+        *((name, "i4") for name in ("height", "width", "stride", "first_cell")),
+        ("anchor", "f4", 2),
+    ]
 )
-HEADS = np.dtype([("levels", LEVEL, len(STRIDES)), ("classes", "i4"), ("cells", "i4")])
+MAX_GRIDS = ANCHORS * len(STRIDES)
+HEADS = np.dtype(
+    [
+        ("grids", GRID, MAX_GRIDS),
+        *((name, "i4") for name in ("classes", "cells", "box_channels", "class_channels")),
+        ("reach", "f4"),
+        ("unused", "i4"),
+    ]
+)
 CANDIDATE = np.dtype([("box", "f4", 4), ("key", "u8"), ("logit", "f4"), ("class_id", "i4")])
 KEY_BYTES = CONTENDER_BYTES = 8
+
+
+def describe_heads(layout: Layout, shape: Shape, outputs: Sequence[int], item_bytes: int) -> np.void:
+    """From the pointers to a network's outputs. Each anchor of a level is a grid of its own."""
+    shapes = layout.output_shapes(1, *shape)
+    grids, cells = [], 0
+    for level, stride in enumerate(layout.strides):
+        height, width = shapes[2 * level][2:]
+        for index, anchor in enumerate(layout.anchors.of_level(level) if layout.anchors else [(0.0, 0.0)]):
+            offset = index * height * width * item_bytes
+            boxes, classes = outputs[2 * level] + 4 * offset, outputs[2 * level + 1] + (1 + layout.classes) * offset
+            grids.append((boxes, classes, height, width, stride, cells, anchor))
+            cells += height * width
+    grids += [(0, 0, 0, 0, 0, cells, (0.0, 0.0))] * (MAX_GRIDS - len(grids))  # no cell lies in these
+    reach = layout.anchors.reach if layout.anchors else 0
+    heads: np.void = np.array([(grids, layout.classes, cells, shapes[0][1], shapes[1][1], reach, 0)], HEADS)[0]
+    return heads

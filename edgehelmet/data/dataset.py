@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,9 +45,14 @@ class Dataset:
     def has(self, split: str) -> bool:
         return any(found.splits.get(split_name(split)) for found in self._sets.values())
 
-    def held_out_split(self) -> str:
-        """The split to report on where the user names none."""
-        return next((split for split in ("test", "val", UNSPLIT) if self.has(split)), "test")
+    def held_out(self, split: str | None = None) -> tuple[str, list[Sample]]:
+        """What to report on, and its name. Unless a split is named, each set gives its test split, or else its val."""
+        if split is not None:
+            return split, self.split(split)
+        chosen = {
+            root: next(filter(found.splits.get, ("test", "val", UNSPLIT)), "test") for root, found in self._sets.items()
+        }
+        return " + ".join(dict.fromkeys(chosen.values())), self._samples(chosen)
 
     def has_training_split(self) -> bool:
         return self.has("train") or self.has(UNSPLIT)
@@ -58,17 +63,17 @@ class Dataset:
 
     def split(self, split: str) -> list[Sample]:
         """The samples of every set that has this split."""
-        if not self.has(split):
-            held = sorted({name for found in self._sets.values() for name, labels in found.splits.items() if labels})
-            raise DataError(f"{self} has no images in a split named {split!r}. Its splits: {', '.join(held) or 'none'}")
-        return list(self._samples(split_name(split)))
+        return self._samples(dict.fromkeys(self._sets, split_name(split)))
 
-    def _samples(self, split: str) -> Iterator[Sample]:
-        for root, found in self._sets.items():
-            if split not in found.splits:
-                log.warning("%s has no %s split, and is left out of it", root, split)
-            for labels in found.splits.get(split, []):
-                yield _to_sample(labels, self._class_ids[root])
+    def _samples(self, splits: Mapping[Path, str]) -> list[Sample]:
+        labelled = {root: self._sets[root].splits.get(split, []) for root, split in splits.items()}
+        if not any(labelled.values()):
+            held = sorted({name for found in self._sets.values() for name, labels in found.splits.items() if labels})
+            split = next(iter(splits.values()), "test")
+            raise DataError(f"{self} has no images in a split named {split!r}. Its splits: {', '.join(held) or 'none'}")
+        for root in (root for root, labels in labelled.items() if not labels):
+            log.warning("%s has no %s split, and is left out of it", root, splits[root])
+        return [_to_sample(labels, self._class_ids[root]) for root, each in labelled.items() for labels in each]
 
 
 def _read_set(root: Path) -> LabelledSet:

@@ -1,87 +1,150 @@
-"""COCO's 101-point average precision."""
+"""COCO's 101-point average precision, and what a user sees at the operating threshold."""
 
+import math
+import re
 from collections.abc import Sequence
-from typing import Any
+from statistics import fmean
 
 import numpy as np
 import pydantic
-from faster_coco_eval import COCO, COCOeval_faster
 from numpy.typing import NDArray
 
 from edgehelmet.data import Sample
 from edgehelmet.detections import CLASS_NAMES, Detections
 from edgehelmet.errors import DataError
+from edgehelmet.evaluation.matching import NONE, Matcher
 
 EVAL_CONF = 0.001
-MAX_BOXES = 300
+RECALL_POINTS = np.linspace(0, 1, 101)
+SIZES = {"tiny": (0, 16), "small": (16, 32), "medium": (32, 96), "large": (96, math.inf)}
+BACKGROUND = "background"
+_SCUT_HEAD = re.compile(r"Part[AB]_\d+")
 
 
 class ClassAccuracy(pydantic.BaseModel):
     boxes: int
     ap50: float
     ap50_95: float
+    precision: float
+    recall: float
+    f1: float
+    precision_curve: list[float] = pydantic.Field(default=[], exclude=True)  # at IoU 0.5, over RECALL_POINTS
 
 
-class Accuracy(pydantic.BaseModel):
-    images: int
+class Scores(pydantic.BaseModel):
+    """Means over the classes that have a labelled box."""
+
     map50: float
     map50_95: float
-    classes: dict[str, ClassAccuracy]  # those that have a labelled box
+    precision: float
+    recall: float
+    f1: float
+    classes: dict[str, ClassAccuracy]
 
     def __str__(self) -> str:
         return f"mAP50 {100 * self.map50:.1f}, mAP50-95 {100 * self.map50_95:.1f}"
 
 
-def score(samples: Sequence[Sample], found: Sequence[Detections]) -> Accuracy:
+class SliceAccuracy(Scores):
+    images: int
+    confusion: dict[str, dict[str, int]]  # by what is labelled, then by what was found
+    bare_head_recall: float | None
+    helmets_called_bare: float | None
+
+
+class Accuracy(SliceAccuracy):
+    conf: float  # the threshold of all but the APs
+    sizes: dict[str, Scores]
+    sites: SliceAccuracy | None  # the building sites apart, where there are other scenes too
+
+
+def is_site(sample: Sample) -> bool:
+    """All but the classrooms and crowds that SHWD took from SCUT-HEAD."""
+    return not _SCUT_HEAD.match(sample.path.name)
+
+
+def score(samples: Sequence[Sample], found: Sequence[Detections], conf: float) -> Accuracy:
     """Score what was found at EVAL_CONF in each sample."""
-    truths, guesses = [], []
-    for image_id, (sample, detections) in enumerate(zip(samples, found, strict=True)):
-        truths += _annotations(image_id, sample.xyxy, sample.class_ids, np.ones(len(sample.xyxy), np.float32))
-        guesses += _annotations(image_id, detections.xyxy, detections.class_ids, detections.scores)[:MAX_BOXES]
-    if not truths:
+    if not any(len(sample.xyxy) for sample in samples):
         raise DataError(f"None of the {len(samples)} images has a labelled head, so there is nothing to score")
-
-    evaluation = COCOeval_faster(_coco(len(samples), truths), _coco(len(samples), guesses), "bbox")
-    evaluation.params.maxDets = [MAX_BOXES]
-    evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, 1e12]], ["all"]
-    evaluation.evaluate()
-    evaluation.accumulate()
-    average = evaluation.eval["precision"][..., 0, 0].mean(axis=1)  # [IoU threshold, class]
-
-    counts = np.bincount([truth["category_id"] for truth in truths], minlength=len(CLASS_NAMES))
-    classes = {
-        name: ClassAccuracy(boxes=counts[index], ap50=average[0, index], ap50_95=average[:, index].mean())
-        for index, name in enumerate(CLASS_NAMES)
-        if counts[index]
-    }
-    labelled = average[:, counts > 0]
-    return Accuracy(images=len(samples), map50=labelled[0].mean(), map50_95=labelled.mean(), classes=classes)
-
-
-def _annotations(
-    image_id: int, xyxy: NDArray[np.float32], class_ids: NDArray[np.int32], scores: NDArray[np.float32]
-) -> list[dict[str, Any]]:
-    xywh = np.hstack([xyxy[:, :2], xyxy[:, 2:] - xyxy[:, :2]]).tolist()
-    return [
-        {
-            "image_id": image_id,
-            "category_id": class_id,
-            "bbox": box,
-            "area": box[2] * box[3],
-            "score": conf,
-            "iscrowd": 0,
-        }
-        for box, class_id, conf in zip(xywh, class_ids.tolist(), scores.tolist(), strict=True)
-    ]
-
-
-def _coco(images: int, annotations: list[dict[str, Any]]) -> COCO:
-    for number, annotation in enumerate(annotations, 1):
-        annotation["id"] = number
-    return COCO(
-        {
-            "images": [{"id": image_id} for image_id in range(images)],
-            "categories": [{"id": index, "name": name} for index, name in enumerate(CLASS_NAMES)],
-            "annotations": annotations,
-        }
+    matcher = Matcher(samples, found)
+    sites = np.array([is_site(sample) for sample in samples])
+    has_sites_apart = not sites.all() and sites[matcher.truths.image_ids].any()
+    by_size = {name: _of_size(matcher, *span, conf) for name, span in SIZES.items()}
+    return Accuracy(
+        **dict(_of_images(matcher, np.ones_like(sites), conf)),
+        conf=conf,
+        sizes={name: scores for name, scores in by_size.items() if scores},
+        sites=_of_images(matcher, sites, conf) if has_sites_apart else None,
     )
+
+
+def _of_images(matcher: Matcher, images: NDArray[np.bool_], conf: float) -> SliceAccuracy:
+    truths, guesses = images[matcher.truths.image_ids], images[matcher.guesses.image_ids]
+    scores = _scores(matcher, truths, matcher.matches != NONE, np.broadcast_to(guesses, matcher.matches.shape), conf)
+    confusion = _confusion(matcher, truths, guesses & (matcher.scores > conf), conf)
+    helmets, bare = scores.classes.get("helmet"), scores.classes.get("no_helmet")
+    return SliceAccuracy(
+        **dict(scores),
+        images=int(images.sum()),
+        confusion=confusion,
+        bare_head_recall=bare.recall if bare else None,
+        helmets_called_bare=confusion["helmet"]["no_helmet"] / helmets.boxes if helmets else None,
+    )
+
+
+def _of_size(matcher: Matcher, least: float, most: float, conf: float) -> Scores | None:
+    """A guess that takes a labelled box of another size, or is itself of another size and takes none, is left out."""
+    truths, guesses = ((boxes.sizes >= least) & (boxes.sizes < most) for boxes in (matcher.truths, matcher.guesses))
+    if not truths.any():
+        return None
+    matches = matcher.matches_preferring(truths)
+    return _scores(matcher, truths, matches != NONE, np.where(matches == NONE, guesses, truths[matches]), conf)
+
+
+def _scores(
+    matcher: Matcher, truths: NDArray[np.bool_], hits: NDArray[np.bool_], counted: NDArray[np.bool_], conf: float
+) -> Scores:
+    """`hits` and `counted` are by IoU threshold and guess."""
+    classes = {}
+    for class_id, name in enumerate(CLASS_NAMES):
+        if not (boxes := int((truths & (matcher.truths.class_ids == class_id)).sum())):
+            continue
+        ranked = matcher.ranking[matcher.guesses.class_ids[matcher.ranking] == class_id]
+        curves = [_curve(hit[ranked[counts[ranked]]], boxes) for hit, counts in zip(hits, counted, strict=True)]
+        claims = hits[0, ranked[counted[0, ranked] & (matcher.scores[ranked] > conf)]]
+        classes[name] = ClassAccuracy(
+            boxes=boxes,
+            ap50=curves[0].mean(),
+            ap50_95=float(np.mean(curves)),
+            precision=claims.sum() / max(len(claims), 1),
+            recall=claims.sum() / boxes,
+            f1=2 * claims.sum() / (len(claims) + boxes),
+            precision_curve=curves[0].tolist(),
+        )
+    return Scores(
+        map50=fmean(each.ap50 for each in classes.values()),
+        map50_95=fmean(each.ap50_95 for each in classes.values()),
+        precision=fmean(each.precision for each in classes.values()),
+        recall=fmean(each.recall for each in classes.values()),
+        f1=fmean(each.f1 for each in classes.values()),
+        classes=classes,
+    )
+
+
+def _curve(hits: NDArray[np.bool_], boxes: int) -> NDArray[np.float64]:
+    """The best precision at each recall or above, from the guesses in order of score."""
+    true = np.arange(1, np.count_nonzero(hits) + 1)
+    precision = np.append(true / (np.flatnonzero(hits) + 1), 0)
+    return np.maximum.accumulate(precision[::-1])[::-1][np.searchsorted(true / boxes, RECALL_POINTS)]
+
+
+def _confusion(
+    matcher: Matcher, truths: NDArray[np.bool_], claims: NDArray[np.bool_], conf: float
+) -> dict[str, dict[str, int]]:
+    names = (*CLASS_NAMES, BACKGROUND)
+    labelled = np.append(matcher.truths.class_ids, len(CLASS_NAMES))  # NONE picks the last
+    counts = np.zeros((len(names), len(names)), int)
+    np.add.at(counts, (labelled[matcher.matches_of_any_class(conf)[claims]], matcher.guesses.class_ids[claims]), 1)
+    counts[:-1, -1] = np.bincount(labelled[:-1][truths], minlength=len(CLASS_NAMES)) - counts[:-1].sum(axis=1)
+    return {name: dict(zip(names, row, strict=True)) for name, row in zip(names, counts.tolist(), strict=True)}

@@ -19,4 +19,8 @@ def evaluate(
             f"{model.manifest.name} has the classes {model.manifest.class_names}, and sets are read as {CLASS_NAMES}"
         )
     stream = Detector(model, precision, backend, EVAL_CONF, shape).stream(*(sample.path for sample in samples))
-    return score(samples, [found for _, found in track(stream, f"Evaluating {backend} {precision}", len(samples))])
+    return score(
+        samples,
+        [found for _, found in track(stream, f"Evaluating {backend} {precision}", len(samples))],
+        model.manifest.conf,
+    )

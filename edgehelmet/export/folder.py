@@ -41,7 +41,7 @@ def export_folder(checkpoint: Path, out: Path, dataset: Dataset | None) -> Model
     model, info = load_checkpoint(checkpoint)
     network = TorchHostNetwork(copy.deepcopy(model))
     pictures = candidate_pictures(dataset)
-    reference = choose_reference(network, pictures, info.architecture.class_names, dataset)
+    reference = choose_reference(network, model.layout, pictures, info.architecture.class_names, dataset)
 
     log.info("Exporting %s to ONNX", checkpoint)
     graph = to_onnx(model)
@@ -52,6 +52,7 @@ def export_folder(checkpoint: Path, out: Path, dataset: Dataset | None) -> Model
         class_names=info.architecture.class_names,
         size=info.size,
         conf=info.conf,
+        anchors=model.layout.anchors,
         sha256={name: sha256(content) for name, content in files.items()},
         provenance=info.provenance | {"edgehelmet": __version__, "reference": str(dataset or "drawn")},
     )

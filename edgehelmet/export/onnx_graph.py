@@ -14,9 +14,10 @@ from edgehelmet import __version__
 from edgehelmet.carafe import ATTRIBUTES, DOMAIN, OP_TYPE
 from edgehelmet.graph.edit import IR_VERSION, OPSET
 from edgehelmet.graph.rewrite import convolve_before_carafe
-from edgehelmet.heads import INPUT_NAME, OUTPUT_NAMES, STRIDES
+from edgehelmet.heads import INPUT_NAME, output_names
 from edgehelmet.models.carafe import CARAFE
 from edgehelmet.models.ec_yolov8 import ECYOLOv8
+from edgehelmet.models.network import Network
 
 
 class _CarafeNode(nn.Module):
@@ -36,9 +37,9 @@ class _CarafeNode(nn.Module):
         )
 
 
-def to_onnx(model: ECYOLOv8) -> ir.Model:
+def to_onnx(model: Network) -> ir.Model:
     model = copy.deepcopy(model).for_inference()
-    for upsample, stride in ((model.up5, STRIDES[2]), (model.up4, STRIDES[1])):
+    for upsample, stride in ((model.up5, 32), (model.up4, 16)) if isinstance(model, ECYOLOv8) else ():
         if isinstance(upsample, CARAFE):
             upsample.reassemble = _CarafeNode(stride)
     free = {0: torch.export.Dim("batch"), 2: 32 * torch.export.Dim("rows"), 3: 32 * torch.export.Dim("columns")}
@@ -49,7 +50,7 @@ def to_onnx(model: ECYOLOv8) -> ir.Model:
             model.eval(),
             (torch.zeros(2, 3, 96, 128),),
             input_names=[INPUT_NAME],
-            output_names=OUTPUT_NAMES,
+            output_names=output_names(2 * len(model.layout.strides)),
             opset_version=OPSET,
             dynamic_shapes=(free,),
             verbose=False,

@@ -10,6 +10,7 @@ from edgehelmet.backends.base import HostNetwork
 from edgehelmet.data import Dataset, Sample
 from edgehelmet.detections import CLASS_NAMES
 from edgehelmet.errors import ModelError
+from edgehelmet.heads import Layout
 from edgehelmet.images import Image, read_image
 from edgehelmet.runtime.decode import Thresholds
 from edgehelmet.runtime.letterbox import letterbox
@@ -54,10 +55,10 @@ def candidate_pictures(dataset: Dataset | None) -> list[Image]:
 
 
 def choose_reference(
-    network: HostNetwork, pictures: list[Image], class_names: tuple[str, ...], dataset: Dataset | None
+    network: HostNetwork, layout: Layout, pictures: list[Image], class_names: tuple[str, ...], dataset: Dataset | None
 ) -> Reference:
     """The picture with the most of the weakest class. One in which the model saw nothing would pass a blind engine."""
-    pipeline = HostPipeline(network, SHAPE, 1)
+    pipeline = HostPipeline(network, SHAPE, 1, layout)
 
     def weakest_class(picture: Image) -> float:
         found = pipeline([picture], Thresholds(CONFIDENT))[0]

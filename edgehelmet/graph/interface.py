@@ -4,13 +4,13 @@ import numpy as np
 import onnx_ir as ir
 
 from edgehelmet.graph.edit import Editor, array_of, inputs_of, tidy
-from edgehelmet.heads import INPUT_NAME, output_shapes
+from edgehelmet.heads import INPUT_NAME, Layout
 from edgehelmet.shapes import Shape
 
 
-def fix_shape(model: ir.Model, batch: int, classes: int, shape: Shape) -> None:
+def fix_shape(model: ir.Model, batch: int, layout: Layout, shape: Shape) -> None:
     model.graph.inputs[0].shape = ir.Shape([batch, 3, *shape])
-    for output, sizes in zip(model.graph.outputs, output_shapes(batch, classes, *shape), strict=True):
+    for output, sizes in zip(model.graph.outputs, layout.output_shapes(batch, *shape), strict=True):
         output.shape = ir.Shape(sizes)
 
 

@@ -53,7 +53,7 @@ def cpu_graph(model: ModelFolder, spec: EngineSpec, weight_max: int = INT8_MAX) 
 
 def _shaped(model: ModelFolder, spec: EngineSpec) -> ir.Model:
     graph = load_graph(model)
-    fix_shape(graph, spec.batch, len(model.manifest.class_names), spec.shape)
+    fix_shape(graph, spec.batch, model.manifest.layout, spec.shape)
     if spec.carafe == "ops":
         lower_to_ops(graph, spec.shape)
     return graph

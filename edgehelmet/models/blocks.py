@@ -1,12 +1,20 @@
 """YOLOv8's building blocks."""
 
+from abc import abstractmethod
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 
-class ConvUnit(nn.Module):
+class Foldable(nn.Module):
+    @abstractmethod
+    def fold_norm(self) -> None:
+        """Compute the same in evaluation mode, with no batch norm."""
+
+
+class ConvUnit(Foldable):
     """Convolution, batch norm, SiLU."""
 
     def __init__(self, inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> None:
@@ -15,7 +23,10 @@ class ConvUnit(nn.Module):
         self.norm: nn.Module = nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03)
 
     def forward(self, features: Tensor) -> Tensor:
-        return functional.silu(self.norm(self.conv(features)), inplace=not torch.is_grad_enabled())
+        return self.activate(self.norm(self.conv(features)))
+
+    def activate(self, features: Tensor) -> Tensor:
+        return functional.silu(features, inplace=not torch.is_grad_enabled())
 
     def fold_norm(self) -> None:
         if isinstance(self.norm, nn.BatchNorm2d):

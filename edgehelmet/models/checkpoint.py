@@ -12,7 +12,8 @@ from torch import Tensor
 from edgehelmet.errors import ModelError, first_problem
 from edgehelmet.files import write_atomically
 from edgehelmet.folder import Confidence, Provenance, Size
-from edgehelmet.models.ec_yolov8 import Architecture, ECYOLOv8
+from edgehelmet.models.network import Network
+from edgehelmet.models.presets import Architecture, build_network
 
 _METADATA_KEY = "edgehelmet"
 
@@ -40,17 +41,17 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], str]:
         raise ModelError(f"{path} is not a whole safetensors file: {error}") from None
 
 
-def save_checkpoint(path: Path, model: ECYOLOv8, info: CheckpointInfo) -> None:
+def save_checkpoint(path: Path, model: Network, info: CheckpointInfo) -> None:
     """Kernels are stored in FP16. Batch norm stays FP32, as a variance can lie outside FP16's range."""
     tensors = {name: tensor.half() if tensor.ndim == 4 else tensor for name, tensor in model.state_dict().items()}
     write_tensors(path, tensors, info)
 
 
-def load_checkpoint(path: Path) -> tuple[ECYOLOv8, CheckpointInfo]:
+def load_checkpoint(path: Path) -> tuple[Network, CheckpointInfo]:
     tensors, metadata = read_tensors(path)
     try:
         info = CheckpointInfo.model_validate_json(metadata)
-        model = ECYOLOv8(info.architecture)
+        model = build_network(info.architecture)
         model.load_state_dict(tensors)
     except pydantic.ValidationError as error:
         raise ModelError(f"{path} is not a checkpoint of this edgehelmet version ({first_problem(error)})") from None

@@ -1,29 +1,29 @@
 """EC-YOLOv8: YOLOv8 with CARAFE upsampling, and ECA before each head."""
 
 import math
+from typing import Literal
 
 import pydantic
 import torch
 from torch import Tensor, nn
 
-from edgehelmet.detections import CLASS_NAMES
-from edgehelmet.folder import Name
-from edgehelmet.heads import BINS
+from edgehelmet.heads import BINS, Layout
 from edgehelmet.models.blocks import SPPF, C2f, ConvUnit
 from edgehelmet.models.carafe import CARAFE
 from edgehelmet.models.eca import ECA
+from edgehelmet.models.network import BaseArchitecture, Network
 
 
-class Architecture(pydantic.BaseModel, frozen=True, extra="forbid"):
-    name: Name
+class ECArchitecture(BaseArchitecture, frozen=True):
+    family: Literal["ec-yolov8"] = "ec-yolov8"
     width: float = pydantic.Field(ge=0.0625, le=2)
     depth: float = pydantic.Field(gt=0, le=2)
     max_channels: int = pydantic.Field(default=1024, ge=256, le=1024)
     eca: bool = True
     carafe: bool = True
-    class_names: tuple[str, ...] = pydantic.Field(default=CLASS_NAMES, min_length=1, max_length=1000)
 
 
+PAPER_SIZE = 640
 # Width, depth and the cap on channels.
 _SCALES = {
     "n": (0.25, 1 / 3, 1024),
@@ -40,7 +40,7 @@ _VARIANTS = {
     "yolov8{}-carafe": (False, True),
 }
 PRESETS = {
-    name.format(scale): Architecture(
+    name.format(scale): ECArchitecture(
         name=name.format(scale), width=width, depth=depth, max_channels=cap, eca=eca, carafe=carafe
     )
     for name, (eca, carafe) in _VARIANTS.items()
@@ -64,12 +64,10 @@ class Head(nn.Module):
         return self.boxes(features), self.classes(features)
 
 
-class ECYOLOv8(nn.Module):
-    """From RGB [N, 3, H, W] in 0 to 1 to the tensors that edgehelmet.heads describes."""
-
-    def __init__(self, architecture: Architecture) -> None:
+class ECYOLOv8(Network):
+    def __init__(self, architecture: ECArchitecture) -> None:
         super().__init__()
-        self.architecture = architecture
+        self.layout = Layout(len(architecture.class_names))
         c1, c2, c3, c4, c5 = (
             8 * math.ceil(min(channels, architecture.max_channels) * architecture.width / 8)
             for channels in (64, 128, 256, 512, 1024)
@@ -92,7 +90,7 @@ class ECYOLOv8(nn.Module):
         self.attention = nn.ModuleList(
             ECA(channels) if architecture.eca else nn.Identity() for channels in (c3, c4, c5)
         )
-        classes = len(architecture.class_names)
+        classes = self.layout.classes
         self.heads = nn.ModuleList(Head(channels, max(c3 // 4, 4 * BINS), c3, classes) for channels in (c3, c4, c5))
 
     def forward(self, images: Tensor) -> list[Tensor]:
@@ -105,10 +103,3 @@ class ECYOLOv8(nn.Module):
         p5 = self.bottom_up5(torch.cat([self.down4(p4), c5], 1))
         levels = zip(self.heads, self.attention, (p3, p4, p5), strict=True)
         return [output for head, attend, features in levels for output in head(attend(features))]
-
-    def for_inference(self) -> "ECYOLOv8":
-        """Fold each batch norm into its convolution, in place."""
-        for module in self.eval().requires_grad_(False).modules():
-            if isinstance(module, ConvUnit):
-                module.fold_norm()
-        return self

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgehelmet.detections import Detections
-from edgehelmet.heads import BINS, STRIDES
+from edgehelmet.heads import ANCHORS, BINS, MAX_LOG_SIZE, Layout
 from edgehelmet.runtime.letterbox import Placement
 
 NMS_IOU = 0.6
@@ -29,23 +29,56 @@ class Thresholds:
         return math.log(conf / (1 - conf))
 
 
-def decode(outputs: Sequence[NDArray[np.float32]], place: Placement, thresholds: Thresholds) -> Detections:
+# Boxes [K, 4] in the network's pixels, and the logits of their scores for each class [classes, K].
+_Candidates = tuple[NDArray[np.float32], NDArray[np.float32]]
+
+
+def decode(
+    outputs: Sequence[NDArray[np.float32]], layout: Layout, place: Placement, thresholds: Thresholds
+) -> Detections:
     """Boxes from one image's head tensors [C, H, W], in the order of edgehelmet.heads.
 
-    A head wears a helmet or does not, so each cell gives its best class, and NMS works across classes.
+    A head wears a helmet or does not, so each box gives its best class, and NMS works across classes.
     """
-    box_logits, class_logits, cells = [], [], []
-    for stride, boxes, classes in zip(STRIDES, outputs[::2], outputs[1::2], strict=True):
-        rows, columns = np.divmod(np.flatnonzero(classes.max(axis=0) > thresholds.logit), classes.shape[2])
-        box_logits.append(boxes.transpose(1, 2, 0)[rows, columns])
-        class_logits.append(classes[:, rows, columns])
-        cells.append(np.array([columns, rows, columns, rows, np.full(len(rows), stride)], np.float32))
-    logits, cell = np.concatenate(class_logits, axis=1), np.concatenate(cells, axis=1).T
-    xyxy = (cell[:, :4] + 0.5 + _SIDE_SIGNS * _distances(np.concatenate(box_logits))) * cell[:, 4:]
-
+    xyxy, logits = (_anchored if layout.anchors else _anchor_free)(outputs, layout, thresholds.logit)
     best = logits.max(axis=0)
     kept = _suppress(xyxy, best, thresholds.iou)
     return to_detections(xyxy[kept], best[kept], logits[:, kept].argmax(axis=0).astype(np.int32), place)
+
+
+def _anchor_free(outputs: Sequence[NDArray[np.float32]], layout: Layout, min_logit: float) -> _Candidates:
+    box_logits, class_logits, cells = [], [], []
+    for stride, boxes, classes in zip(layout.strides, outputs[::2], outputs[1::2], strict=True):
+        rows, columns = np.divmod(np.flatnonzero(classes.max(axis=0) > min_logit), classes.shape[2])
+        box_logits.append(boxes.transpose(1, 2, 0)[rows, columns])
+        class_logits.append(classes[:, rows, columns])
+        cells.append(np.array([columns, rows, columns, rows, np.full(len(rows), stride)], np.float32))
+    cell = np.concatenate(cells, axis=1).T
+    xyxy = (cell[:, :4] + 0.5 + _SIDE_SIGNS * _distances(np.concatenate(box_logits))) * cell[:, 4:]
+    return xyxy, np.concatenate(class_logits, axis=1)
+
+
+def _anchored(outputs: Sequence[NDArray[np.float32]], layout: Layout, min_logit: float) -> _Candidates:
+    assert layout.anchors is not None
+    box_logits, class_logits, cells, anchor_ids = [], [], [], []
+    for level, (stride, boxes, classes) in enumerate(zip(layout.strides, outputs[::2], outputs[1::2], strict=True)):
+        by_anchor = classes.reshape(ANCHORS, -1, *classes.shape[1:])
+        # No score is higher than its objectness.
+        anchors, rows, columns = np.unravel_index(np.flatnonzero(by_anchor[:, 0] > min_logit), by_anchor[:, 0].shape)
+        box_logits.append(boxes.reshape(ANCHORS, 4, *boxes.shape[1:])[anchors, :, rows, columns])
+        class_logits.append(by_anchor[anchors, :, rows, columns])
+        cells.append(np.array([columns, rows, np.full(len(rows), stride)], np.float32).T)
+        anchor_ids.append(ANCHORS * level + anchors)
+    raw, cell = np.concatenate(box_logits), np.concatenate(cells)
+    centres = (cell[:, :2] + 0.5 + np.tanh(raw[:, :2] / 2) * (layout.anchors.reach / 2)) * cell[:, 2:]
+    sizes = np.array(layout.anchors.sizes, np.float32)[np.concatenate(anchor_ids)]
+    halves = sizes / 2 * np.exp(raw[:, 2:].clip(-MAX_LOG_SIZE, MAX_LOG_SIZE))
+
+    # The logit of sigmoid(objectness) * sigmoid(class), from the odds against each.
+    odds = np.exp(-np.concatenate(class_logits).T.clip(-40, 40))
+    logits = -np.log(odds[0] + odds[1:] + odds[0] * odds[1:])
+    passed = logits.max(axis=0) > min_logit
+    return np.hstack([centres - halves, centres + halves])[passed], logits[:, passed]
 
 
 def to_detections(

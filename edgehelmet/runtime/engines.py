@@ -108,7 +108,7 @@ def best_lowering(model: ModelFolder, backend: Backend, spec: EngineSpec) -> Eng
 def open_engine(model: ModelFolder, backend: Backend, spec: EngineSpec) -> Engine:
     reference = reference_for(model, spec.shape, spec.batch)
     path = cached_engine(model, backend, spec)
-    pipeline = make_pipeline(backend.load(spec, path), spec.shape, spec.batch, len(model.manifest.class_names))
+    pipeline = make_pipeline(backend.load(spec, path), spec.shape, spec.batch, model.manifest.layout)
     verify(pipeline, reference, spec.precision, f"The {backend.name} engine {spec}")
     return Engine(backend, spec, path, pipeline)
 

@@ -9,13 +9,15 @@ from edgehelmet.backends.base import DeviceNetwork, Heads, HostNetwork
 from edgehelmet.detections import Detections
 from edgehelmet.errors import DataError
 from edgehelmet.frames import Frame, frame_size
-from edgehelmet.heads import PAD
+from edgehelmet.heads import PAD, Layout
 from edgehelmet.runtime.decode import Thresholds, decode
 from edgehelmet.runtime.letterbox import letterbox_into
 from edgehelmet.shapes import Shape
 
 
 class Pipeline(Protocol):
+    layout: Layout
+
     def __call__(self, frames: Sequence[Frame], thresholds: Thresholds) -> list[Detections]:
         """Takes up to one batch of frames, of any sizes."""
 
@@ -24,8 +26,8 @@ class Pipeline(Protocol):
 
 
 class HostPipeline:
-    def __init__(self, network: HostNetwork, shape: Shape, batch: int) -> None:
-        self._network = network
+    def __init__(self, network: HostNetwork, shape: Shape, batch: int, layout: Layout) -> None:
+        self._network, self.layout = network, layout
         self._canvases = np.full((batch, *shape, 3), PAD, np.uint8)
         self._heads: Heads = []
 
@@ -37,15 +39,18 @@ class HostPipeline:
                 raise DataError("This frame is in GPU memory, and the engine runs on the CPU. Pass a NumPy array.")
             places.append(letterbox_into(self._canvases[slot], frame))
         self._heads = self._network(self._canvases)
-        return [decode([head[slot] for head in self._heads], place, thresholds) for slot, place in enumerate(places)]
+        return [
+            decode([head[slot] for head in self._heads], self.layout, place, thresholds)
+            for slot, place in enumerate(places)
+        ]
 
     def heads(self) -> Heads:
         return [head.copy() for head in self._heads]
 
 
-def make_pipeline(network: HostNetwork | DeviceNetwork, shape: Shape, batch: int, classes: int) -> Pipeline:
+def make_pipeline(network: HostNetwork | DeviceNetwork, shape: Shape, batch: int, layout: Layout) -> Pipeline:
     if isinstance(network, HostNetwork):
-        return HostPipeline(network, shape, batch)
+        return HostPipeline(network, shape, batch, layout)
     from edgehelmet.cuda.pipeline import CudaPipeline
 
-    return CudaPipeline(network, shape, batch, classes)
+    return CudaPipeline(network, shape, batch, layout)

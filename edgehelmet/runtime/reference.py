@@ -14,7 +14,7 @@ from edgehelmet.backends.base import Heads
 from edgehelmet.errors import ModelError
 from edgehelmet.files import cache_folder, sha256, write_atomically
 from edgehelmet.folder import GRAPH, REFERENCE, ModelFolder
-from edgehelmet.heads import OUTPUT_NAMES
+from edgehelmet.heads import output_names
 from edgehelmet.images import Image
 from edgehelmet.shapes import Shape
 from edgehelmet.spec import EngineSpec
@@ -28,15 +28,14 @@ class Reference:
     heads: Heads
 
     def to_bytes(self) -> bytes:
-        heads = {
-            name: np.ascontiguousarray(head, np.float16) for name, head in zip(OUTPUT_NAMES, self.heads, strict=True)
-        }
+        names = output_names(len(self.heads))
+        heads = {name: np.ascontiguousarray(head, np.float16) for name, head in zip(names, self.heads, strict=True)}
         return safetensors.numpy.save({"frames": np.ascontiguousarray(self.frames), **heads})
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Reference":
         tensors = safetensors.numpy.load(content)
-        return cls(tensors["frames"], [tensors[name].astype(np.float32) for name in OUTPUT_NAMES])
+        return cls(tensors["frames"], [tensors[name].astype(np.float32) for name in output_names(len(tensors) - 1)])
 
 
 def head_error(found: Heads, expected: Heads) -> float:

@@ -39,7 +39,9 @@ def verify(pipeline: Pipeline, reference: Reference, precision: Precision, name:
 
     shape = Shape(*reference.frames.shape[1:3])
     for slot, boxes in enumerate(found):
-        expected = decode([head[slot] for head in reference.heads], Placement.fit(*shape, shape), _THRESHOLDS)
+        expected = decode(
+            [head[slot] for head in reference.heads], pipeline.layout, Placement.fit(*shape, shape), _THRESHOLDS
+        )
         if not (_mostly_among(expected, boxes, tolerance.score) and _mostly_among(boxes, expected, tolerance.score)):
             raise EngineMismatch(f"{name} is refused: its boxes in batch slot {slot} are not those of the reference")
 

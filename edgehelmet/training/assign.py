@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from edgehelmet.heads import STRIDES
-from edgehelmet.training.iou import centre, iou_and_union
+from edgehelmet.training.iou import iou_and_union
 
 CELLS_PER_BOX = 10
 SCORE_POWER, IOU_POWER = 0.5, 6.0
@@ -31,29 +30,32 @@ class Assignment:
 
 
 @torch.no_grad()
-def assign(logits: Tensor, xyxy: Tensor, anchors: Tensor, targets: Targets) -> Assignment:
-    """From class logits [N, cells, classes], predicted boxes [N, cells, 4] and cell centres [cells, 2].
+def assign(box_ids: Tensor, cell_ids: Tensor, scores: Tensor, xyxy: Tensor, targets: Targets) -> Assignment:
+    """Choose among pairs of a box and a cell that could learn it, by the cell's score for its class, and its box.
 
-    Works on the list of (box, cell inside it) pairs: a crowd makes the dense table a hundred times larger.
+    Works on a list of pairs: a crowd makes the dense table a hundred times larger.
     """
-    middle = centre(targets.xyxy)
-    reach = (targets.xyxy[:, 2:] - middle).clamp(min=STRIDES[0] / 2 + 0.01)  # the smallest head still gets a cell
-    inside = ((anchors[:, 0] - middle[:, :1]).abs() < reach[:, :1]) & (
-        (anchors[:, 1] - middle[:, 1:]).abs() < reach[:, 1:]
-    )
-    box_ids, cell_ids = inside.nonzero(as_tuple=True)
-    image_ids = targets.image_ids[box_ids]
-    iou, _ = iou_and_union(xyxy[image_ids, cell_ids], targets.xyxy[box_ids])
-    alignment = logits[image_ids, cell_ids, targets.class_ids[box_ids]].sigmoid() ** SCORE_POWER * iou**IOU_POWER
-
+    iou, _ = iou_and_union(xyxy, targets.xyxy[box_ids])
+    alignment = scores**SCORE_POWER * iou**IOU_POWER
     pairs = (_rank_within(box_ids, alignment) < CELLS_PER_BOX).nonzero()[:, 0]
-    pairs = pairs[_rank_within((image_ids * len(anchors) + cell_ids)[pairs], iou[pairs]) == 0]  # one box for a cell
+    pairs = pairs[one_box_for_a_cell(targets.image_ids[box_ids[pairs]], cell_ids[pairs], iou[pairs])]
     box_ids, iou, alignment = box_ids[pairs], iou[pairs], alignment[pairs]
 
     def best_of_box(values: Tensor) -> Tensor:
-        return values.new_zeros(len(middle)).scatter_reduce(0, box_ids, values, "amax")[box_ids]
+        return values.new_zeros(len(targets.xyxy)).scatter_reduce(0, box_ids, values, "amax")[box_ids]
 
     return Assignment(box_ids, cell_ids[pairs], alignment / best_of_box(alignment).clamp(min=1e-30) * best_of_box(iou))
+
+
+def one_box_for_a_cell(image_ids: Tensor, cell_ids: Tensor, fit: Tensor) -> Tensor:
+    """Which pairs are the best fit of their cell."""
+    return _rank_within((image_ids << 32) + cell_ids, fit) == 0
+
+
+def cell_centres(level: Tensor, stride: int) -> Tensor:
+    """Of a level [N, C, H, W], as x and y in pixels [H * W, 2]."""
+    rows, columns = (torch.arange(side, device=level.device) + 0.5 for side in level.shape[2:])
+    return torch.cartesian_prod(rows, columns).flip(1) * stride
 
 
 def _rank_within(groups: Tensor, values: Tensor) -> Tensor:

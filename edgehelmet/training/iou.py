@@ -10,17 +10,25 @@ EPSILON = 1e-7
 
 
 def centre(xyxy: Tensor) -> Tensor:
-    return (xyxy[:, :2] + xyxy[:, 2:]) / 2
+    return (xyxy[..., :2] + xyxy[..., 2:]) / 2
 
 
-def _size(xyxy: Tensor) -> Tensor:
-    return (xyxy[:, 2:] - xyxy[:, :2]).clamp(min=0)
+def size(xyxy: Tensor) -> Tensor:
+    return (xyxy[..., 2:] - xyxy[..., :2]).clamp(min=0)
 
 
 def iou_and_union(predicted: Tensor, true: Tensor) -> tuple[Tensor, Tensor]:
-    overlap = (predicted[:, 2:].minimum(true[:, 2:]) - predicted[:, :2].maximum(true[:, :2])).clamp(min=0).prod(1)
-    union = _size(predicted).prod(1) + _size(true).prod(1) - overlap + EPSILON
+    """The two broadcast, so [A, 1, 4] and [B, 4] give all pairs."""
+    common = predicted[..., 2:].minimum(true[..., 2:]) - predicted[..., :2].maximum(true[..., :2])
+    overlap = common.clamp(min=0).prod(-1)
+    union = size(predicted).prod(-1) + size(true).prod(-1) - overlap + EPSILON
     return overlap / union, union
+
+
+def shape_iou(sizes: Tensor, anchors: Tensor) -> Tensor:
+    """Of each of `sizes` [B, 2] with each of `anchors` [A, 2] on the same centre, as [B, A]."""
+    overlap = sizes[:, None].minimum(anchors).prod(2)
+    return overlap / (sizes.prod(1, keepdim=True) + anchors.prod(1) - overlap)
 
 
 class BoxPairs:
@@ -28,7 +36,7 @@ class BoxPairs:
 
     def __init__(self, predicted: Tensor, true: Tensor, anchors: Tensor) -> None:
         self.iou, self.union = iou_and_union(predicted, true)
-        self.size, self.true_size = _size(predicted), _size(true)
+        self.size, self.true_size = size(predicted), size(true)
         self.to_centre, self.to_true_centre = centre(predicted) - anchors, centre(true) - anchors
         self.offset = centre(predicted) - centre(true)
         self.hull_size = predicted[:, 2:].maximum(true[:, 2:]) - predicted[:, :2].minimum(true[:, :2]) + EPSILON
@@ -43,7 +51,7 @@ def diou(pairs: BoxPairs) -> Tensor:
 
 
 def ciou(pairs: BoxPairs) -> Tensor:
-    angle, true_angle = (torch.atan2(size[:, 0], size[:, 1] + 1e-4) for size in (pairs.size, pairs.true_size))
+    angle, true_angle = (torch.atan2(sides[:, 0], sides[:, 1] + 1e-4) for sides in (pairs.size, pairs.true_size))
     aspect = (2 / math.pi * (angle - true_angle)).square()
     return diou(pairs) + aspect * (aspect / (1 - pairs.iou + aspect + EPSILON)).detach()
 

@@ -1,55 +1,83 @@
-"""Muon for the hidden convolutions and AdamW for the rest."""
+"""The optimizers and their schedules."""
+
+import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from edgehelmet.models.blocks import ConvUnit
+from edgehelmet.training.recipe import Recipe
 
-MUON_RATE, ADAMW_RATE = 0.008, 0.003
-MUON_DECAY = 0.04
+ADAMW_SHARE = 3 / 8  # of Muon's rate
+MIN_WARMUP_STEPS = 100
+DECAY_SHARE = 0.7  # the linear schedule falls over this last share of the budget
 
 
-class Optimizer:
-    """Takes a model that is already channels-last and on its device."""
+def rate_factor(recipe: Recipe, step: int, steps_per_epoch: float, done: float) -> float:
+    """The share of the full rate, with the share `done` of the budget spent."""
+    warm = min(1, (step + 1) / max(MIN_WARMUP_STEPS, recipe.warmup_epochs * steps_per_epoch))
+    left = (1 + math.cos(math.pi * done)) / 2 if recipe.schedule == "cosine" else min(1, (1 - done) / DECAY_SHARE)
+    return warm * (recipe.final_rate + (1 - recipe.final_rate) * left)
 
-    def __init__(self, model: nn.Module) -> None:
-        hidden = [
-            unit.conv.weight for unit in model.modules() if isinstance(unit, ConvUnit) and unit.conv.in_channels > 3
-        ]
-        rest = [parameter for parameter in model.parameters() if all(parameter is not weight for weight in hidden)]
+
+class Optimizer(torch.optim.Optimizer):
+    """SGD, or Muon for the hidden convolutions and AdamW for the rest. The model is channels-last, on its device."""
+
+    def __init__(self, model: nn.Module, recipe: Recipe) -> None:
+        super().__init__(model.parameters(), {})
+        assert recipe.rate is not None
+        self.rate_factor = 1.0
+        self._matrices: dict[Tensor, Tensor] = {}
+        self._parts: dict[str, torch.optim.Optimizer]
+        if recipe.optimizer == "sgd":
+            self._parts = {
+                name: torch.optim.SGD(
+                    [parameter for parameter in model.parameters() if (parameter.ndim > 1) == decays],
+                    recipe.rate,
+                    recipe.momentum,
+                    weight_decay=recipe.weight_decay * decays,
+                    nesterov=recipe.momentum > 0,
+                    foreach=True,
+                )
+                for name, decays in (("kernels", True), ("biases", False))
+            }
+            return
+        units = [unit for unit in model.modules() if isinstance(unit, ConvUnit) and unit.conv.in_channels > 3]
         # torch's Muon takes matrices only, so it gets views that share the kernels' memory.
-        self._matrices = {weight: _as_matrix(weight.detach()) for weight in hidden}
-        self._optimizers = {
-            "muon": torch.optim.Muon(self._matrices.values(), MUON_RATE, MUON_DECAY),
-            "adamw": torch.optim.AdamW(rest, ADAMW_RATE, (0.9, 0.99), weight_decay=0, fused=True),
+        self._matrices = {unit.conv.weight: _as_matrix(unit.conv.weight.detach()) for unit in units}
+        rest = [parameter for parameter in model.parameters() if parameter not in self._matrices]
+        self._parts = {
+            "muon": torch.optim.Muon(self._matrices.values(), recipe.rate, recipe.weight_decay, recipe.momentum),
+            "adamw": torch.optim.AdamW(rest, ADAMW_SHARE * recipe.rate, (0.9, 0.99), weight_decay=0, fused=True),
         }
 
-    def step(self, rate_factor: float) -> None:
+    def step(self, closure: Any = None) -> Any:
         for weight, matrix in self._matrices.items():
             assert weight.grad is not None
             matrix.grad = _as_matrix(weight.grad)
-        for optimizer in self._optimizers.values():
-            optimizer.param_groups[0]["lr"] = optimizer.defaults["lr"] * rate_factor
-            optimizer.step()
+        for part in self._parts.values():
+            part.param_groups[0]["lr"] = part.defaults["lr"] * self.rate_factor
+            part.step()
 
     def tensors(self) -> dict[str, Tensor]:
         return {
             f"{name}.{index}.{key}": tensor
-            for name, optimizer in self._optimizers.items()
-            for index, state in optimizer.state_dict()["state"].items()
+            for name, part in self._parts.items()
+            for index, state in part.state_dict()["state"].items()
             for key, tensor in state.items()
         }
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
-        saved = {name: optimizer.state_dict() for name, optimizer in self._optimizers.items()}
+        saved = {name: part.state_dict() for name, part in self._parts.items()}
         for path, tensor in tensors.items():
             name, index, key = path.split(".")
-            like = self._optimizers[name].param_groups[0]["params"][int(index)]
+            like = self._parts[name].param_groups[0]["params"][int(index)]
             # Fused AdamW walks raw memory, so its moments must be laid out as their parameter is.
             laid_out = torch.empty_like(like).copy_(tensor) if tensor.shape == like.shape else tensor
             saved[name]["state"].setdefault(int(index), {})[key] = laid_out
-        for name, optimizer in self._optimizers.items():
-            optimizer.load_state_dict(saved[name])
+        for name, part in self._parts.items():
+            part.load_state_dict(saved[name])
 
 
 def _as_matrix(kernels: Tensor) -> Tensor:

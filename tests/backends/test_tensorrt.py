@@ -26,18 +26,18 @@ def rtx():
     return open_backend("tensorrt-rtx", sm=89)
 
 
-def test_rtx_builds_both_engines_of_the_bundled_model(rtx, model, cli, tmp_path):
-    done = cli("build", "--backend", "tensorrt-rtx", "--sm", "86")
+def test_rtx_builds_both_engines_of_the_bundled_models(rtx, each_model, cli, tmp_path):
+    done = cli("build", "--model", each_model.manifest.name, "--backend", "tensorrt-rtx", "--sm", "86")
     assert "built, not run" in done.stderr
     records = {}
     for engine in (tmp_path / line for line in done.stdout.splitlines()):
         record = json.loads(engine.with_suffix(".json").read_text())
         assert (record["engine_sha256"], record["hardware"]) == (sha256(engine.read_bytes()), "sm_86")
-        assert engine.stat().st_size > 3_000_000, "it holds the weights"
+        assert engine.stat().st_size > 2_500_000, "it holds the weights"
         records[record["spec"]["precision"]] = engine.read_bytes()
     assert sorted(records) == ["fp16", "int8"]
-    assert records["fp16"][:4] == records["int8"][:4] == rtx.build(model, SPEC)[:4], "a plain plan"
-    assert "Building" not in cli("build", "--sm", "86", "--out", "again").stderr
+    assert records["fp16"][:4] == records["int8"][:4] == rtx.build(each_model, SPEC)[:4], "a plain plan"
+    assert "Building" not in cli("build", "--model", each_model.path, "--sm", "86", "--out", "again").stderr
 
 
 def test_a_damaged_timing_cache_is_replaced(rtx, model, empty_cache):

@@ -44,7 +44,7 @@ def test_detect_on_a_real_video(cli, tmp_path, data):
     assert cv2.VideoCapture(str(tmp_path / "out/site-helmets.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == len(lines)
 
 
-def test_eval(cli, drawn_set):
+def test_eval(cli, drawn_set, tmp_path):
     result = json.loads(cli("eval", "--data", drawn_set, "--precision", "fp32", "--json").stdout)
     assert (result["images"], result["split"], result["map50"], result["map50_95"]) == (
         6,
@@ -52,8 +52,9 @@ def test_eval(cli, drawn_set):
         pytest.approx(1),
         pytest.approx(1),
     )
-    swapped = cli("eval", "--data", drawn_set, "--map", "helmet=no_helmet", "--map", "no_helmet=helmet")
-    assert "mAP50 0.0" in swapped.stdout
+    swapped = cli("eval", "--data", drawn_set, "--map", "helmet=no_helmet", "--map", "no_helmet=helmet", "--plots", "p")
+    assert "mAP50 0.0" in swapped.stdout and "100.0% of helmets are called bare" in swapped.stdout
+    assert all(cv2.imread(str(tmp_path / "p" / name)).std() > 5 for name in ("precision-recall.png", "confusion.png"))
 
 
 def test_deploy_with_no_arguments(cli, tmp_path):

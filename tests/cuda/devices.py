@@ -7,7 +7,6 @@ from cuda.bindings import driver as cu
 
 from edgehelmet.backends.base import DeviceNetwork
 from edgehelmet.cuda.driver import DeviceBuffer, MappedBuffer, call
-from edgehelmet.heads import output_shapes
 from tests import oracles
 
 
@@ -37,9 +36,9 @@ class OnDevice:
 class HostCallbackNetwork(DeviceNetwork):
     """Runs `function` on the CPU, as a step of the stream, between the pipeline's real kernels."""
 
-    def __init__(self, gpu, function, shape, batch=1, dtype="float32", classes=2):
+    def __init__(self, gpu, function, shape, batch=1, dtype="float32", layout=oracles.FREE):
         self.dtype, self.enqueued = dtype, 0
-        shapes = [(batch, 3, *shape), *output_shapes(batch, classes, *shape)]
+        shapes = [(batch, 3, *shape), *layout.output_shapes(batch, *shape)]
         with gpu.current():
             self._buffers = [MappedBuffer(gpu, int(np.prod(each)) * np.dtype(dtype).itemsize) for each in shapes]
         images, *heads = (

@@ -8,11 +8,12 @@ pytest.importorskip("cuda.bindings")
 from edgehelmet.cuda.carafe import CarafeKernel
 from edgehelmet.cuda.driver import Stream
 from edgehelmet.cuda.pipeline import CudaPipeline
+from edgehelmet.heads import Layout
 from edgehelmet.runtime.decode import Thresholds, decode
 from edgehelmet.runtime.letterbox import Placement, letterbox, network_input
 from edgehelmet.shapes import Shape
 from tests.cuda.devices import HostCallbackNetwork, carafe_case
-from tests.oracles import assert_same_boxes, random_heads
+from tests.oracles import ANCHORED, FREE, THREE_SCALES, assert_same_boxes, random_heads
 
 pytestmark = [pytest.mark.gpu, pytest.mark.parametrize("dtype", ["float32", "float16"])]
 
@@ -43,26 +44,34 @@ def test_letterbox(gpu, dtype):
     frames = [rng.integers(0, 256, (*size, 3), np.uint8) for size in sizes]
     heads = random_heads(rng, len(frames), shape)
     network = HostCallbackNetwork(gpu, lambda _: heads, shape, len(frames), dtype)
-    CudaPipeline(network, shape, len(frames), 2)(frames, Thresholds(1))
+    CudaPipeline(network, shape, len(frames), FREE)(frames, Thresholds(1))
     levels = 255 * (network.images - network_input(np.stack([letterbox(frame, shape) for frame in frames])))
     assert abs(levels).max() < 1.1  # OpenCV interpolates in fixed point
     assert abs(levels[0]).max() < 0.1  # a ratio of 3, as from 1080p, is exact
 
 
 @pytest.mark.parametrize(
-    ("conf", "iou", "reach", "classes"),
-    [(0.9, 0.6, 1, 2), (0.001, 0.6, 4, 2), (0.3, 0.2, 2, 5), (0.5, 0.6, 14, 1), (1, 0.6, 2, 2)],
+    ("conf", "iou", "reach", "layout"),
+    [
+        (0.9, 0.6, 1, FREE),
+        (0.001, 0.6, 4, FREE),
+        (0.3, 0.2, 2, Layout(5)),
+        (0.5, 0.6, 14, Layout(1)),
+        (1, 0.6, 2, FREE),
+        (0.7, 0.6, None, ANCHORED),
+        (0.3, 0.4, None, THREE_SCALES),
+    ],
 )
-def test_decode_and_nms(gpu, dtype, conf, iou, reach, classes):
+def test_decode_and_nms(gpu, dtype, conf, iou, reach, layout):
     shape, thresholds = Shape(160, 224), Thresholds(conf, iou)
     heads = [
         head.astype(dtype).astype(np.float32)
-        for head in random_heads(np.random.default_rng(1), 3, shape, classes, reach)
+        for head in random_heads(np.random.default_rng(1), 3, shape, layout, reach)
     ]
     frames = [np.zeros((90, 160, 3), np.uint8), np.zeros((400, 500, 3), np.uint8)]  # the third slot stays empty
-    pipeline = CudaPipeline(HostCallbackNetwork(gpu, lambda _: heads, shape, 3, dtype, classes), shape, 3, classes)
+    pipeline = CudaPipeline(HostCallbackNetwork(gpu, lambda _: heads, shape, 3, dtype, layout), shape, 3, layout)
     for slot, (frame, found) in enumerate(zip(frames, pipeline(frames, thresholds), strict=True)):
         assert_same_boxes(
-            found, decode([head[slot] for head in heads], Placement.fit(*frame.shape[:2], shape), thresholds)
+            found, decode([head[slot] for head in heads], layout, Placement.fit(*frame.shape[:2], shape), thresholds)
         )
         assert bool(len(found)) == (conf < 1)

@@ -25,7 +25,7 @@ from edgehelmet.runtime.verify import verify
 from edgehelmet.shapes import Shape
 from edgehelmet.spec import EngineSpec
 from tests.cuda.devices import HostCallbackNetwork, OnDevice
-from tests.oracles import assert_same_boxes, random_heads, share_matched
+from tests.oracles import FREE, assert_same_boxes, random_heads, share_matched
 
 pytestmark = pytest.mark.gpu
 SMALL = Shape(64, 96)
@@ -37,7 +37,12 @@ def real_network(gpu, model, spec, spoil=lambda images: images):
     session = open_session(gpu_graph(model, spec))
     dtype = "float32" if spec.precision == "fp32" else "float16"
     return HostCallbackNetwork(
-        gpu, lambda images: session.run(None, {"images": spoil(images)}), spec.shape, spec.batch, dtype
+        gpu,
+        lambda images: session.run(None, {"images": spoil(images)}),
+        spec.shape,
+        spec.batch,
+        dtype,
+        model.manifest.layout,
     )
 
 
@@ -56,14 +61,15 @@ def noise(height, width, seed=0):
 
 
 def fresh_result(gpu, frame):
-    return CudaPipeline(brightness_network(gpu), SMALL, 1, 2)([frame], HALF)[0]
+    return CudaPipeline(brightness_network(gpu), SMALL, 1, FREE)([frame], HALF)[0]
 
 
-def test_gives_the_cpu_paths_boxes_on_real_images(gpu, model, photos):
+def test_gives_the_cpu_paths_boxes_on_real_images(gpu, each_model, photos):
+    model = each_model
     spec = EngineSpec("fp32", Shape(384, 640), batch=2)
-    pipeline = CudaPipeline(real_network(gpu, model, spec), spec.shape, 2, 2)
+    pipeline = CudaPipeline(real_network(gpu, model, spec), spec.shape, 2, model.manifest.layout)
     on_cpu, thresholds = (
-        Detector(precision="fp32", backend="onnxruntime", shape="384x640"),
+        Detector(model, precision="fp32", backend="onnxruntime", shape="384x640"),
         Thresholds(model.manifest.conf),
     )
     boxes = 0
@@ -77,11 +83,12 @@ def test_gives_the_cpu_paths_boxes_on_real_images(gpu, model, photos):
 
 
 @pytest.mark.parametrize("precision", ["fp16", "int8"])
-def test_the_gpu_graphs_pass_verification(gpu, model, precision):
+def test_the_gpu_graphs_pass_verification(gpu, each_model, precision):
+    model = each_model
     if precision == "int8":
         pytest.importorskip("onnxruntime", "1.24")  # 1.23 computes Q/DQ with FP16 scales wrongly
     spec = EngineSpec(precision, Shape(192, 320), batch=2)
-    pipeline = CudaPipeline(real_network(gpu, model, spec), spec.shape, 2, 2)
+    pipeline = CudaPipeline(real_network(gpu, model, spec), spec.shape, 2, model.manifest.layout)
     verify(pipeline, reference_for(model, spec.shape, 2), precision, "it")
     assert pipeline.uses_graph
 
@@ -92,12 +99,12 @@ def test_a_graph_that_leaves_the_network_out_is_refused(gpu, model):
     enqueue = network.enqueue
     network.enqueue = lambda *arguments: None if network.enqueued else enqueue(*arguments)
     with pytest.raises(EngineMismatch):
-        verify(CudaPipeline(network, shape, 1, 2), reference_for(model, shape, 1), "fp32", "it")
+        verify(CudaPipeline(network, shape, 1, FREE), reference_for(model, shape, 1), "fp32", "it")
 
 
 def test_new_frames_and_thresholds_replay_one_graph(gpu):
     network = brightness_network(gpu)
-    pipeline = CudaPipeline(network, SMALL, 1, 2)
+    pipeline = CudaPipeline(network, SMALL, 1, FREE)
     for seed in range(4):
         frame = noise(100 + seed, 150, seed)
         assert_same_boxes(pipeline([frame], HALF)[0], fresh_result(gpu, frame))
@@ -111,13 +118,13 @@ def test_the_resolution_may_change(gpu, monkeypatch, shares_dram):
     frames.append(noise(300, 400)[::-1, 50:350, ::-1])
     expected = [fresh_result(gpu, np.ascontiguousarray(frame)) for frame in frames]
     monkeypatch.setattr(pipeline_module, "current_gpu", lambda: dataclasses.replace(gpu, shares_dram=shares_dram))
-    pipeline = CudaPipeline(brightness_network(gpu), SMALL, 1, 2)
+    pipeline = CudaPipeline(brightness_network(gpu), SMALL, 1, FREE)
     for frame, wanted in zip(frames, expected, strict=True):
         assert_same_boxes(pipeline([frame], HALF)[0], wanted)
 
 
 def test_takes_frames_in_gpu_memory(gpu):
-    pipeline, frame = CudaPipeline(brightness_network(gpu), SMALL, 1, 2), noise(90, 200)
+    pipeline, frame = CudaPipeline(brightness_network(gpu), SMALL, 1, FREE), noise(90, 200)
     on_device = OnDevice(gpu, frame)
     assert_same_boxes(pipeline([on_device], HALF)[0], fresh_result(gpu, frame))
     on_device.__cuda_array_interface__ |= {"shape": (90, 120, 3), "strides": (600, 3, 1)}
@@ -135,7 +142,7 @@ def test_plain_launches_do_the_work_where_capture_fails(gpu, caplog):
             super().enqueue(images, outputs, stream)
             call(cu.cuStreamSynchronize, stream)
 
-    pipeline = CudaPipeline(brightness_network(gpu, Waits), SMALL, 1, 2)
+    pipeline = CudaPipeline(brightness_network(gpu, Waits), SMALL, 1, FREE)
     for seed in range(2):
         assert_same_boxes(pipeline([noise(64, 96, seed)], HALF)[0], fresh_result(gpu, noise(64, 96, seed)))
     assert not pipeline.uses_graph
@@ -144,7 +151,7 @@ def test_plain_launches_do_the_work_where_capture_fails(gpu, caplog):
 
 def test_works_from_other_threads(gpu):
     frames = [noise(64, 96, seed) for seed in range(2)]
-    pipelines = [CudaPipeline(brightness_network(gpu), SMALL, 1, 2) for _ in frames]
+    pipelines = [CudaPipeline(brightness_network(gpu), SMALL, 1, FREE) for _ in frames]
     with ThreadPoolExecutor(2) as pool:
         results = list(
             pool.map(lambda pipeline, frame: [pipeline([frame], HALF) for _ in range(3)][-1], pipelines, frames)

@@ -26,15 +26,15 @@ pytestmark = [pytest.mark.gpu, pytest.mark.skipif("EDGEHELMET_EMULATED" in os.en
         ("tensorrt-rtx", "int8", "ops"),
     ],
 )
-def test_finds_what_the_cpu_finds(gpu, model, site, name, precision, carafe):
+def test_finds_what_the_cpu_finds(gpu, each_model, site, name, precision, carafe):
     try:
         backend = open_backend(name)
     except BackendUnavailable as error:
         pytest.skip(str(error))
     if not backend.on_gpu:
         pytest.skip("this torch is built without CUDA")
-    engine = open_engine(model, backend, EngineSpec(precision, Shape(384, 640), 2, carafe))
-    expected = Detector(precision="fp32", backend="onnxruntime")(site)
-    for found in engine.pipeline([site, site], Thresholds(model.manifest.conf)):
+    engine = open_engine(each_model, backend, EngineSpec(precision, Shape(384, 640), 2, carafe))
+    expected = Detector(each_model, precision="fp32", backend="onnxruntime")(site)
+    for found in engine.pipeline([site, site], Thresholds(each_model.manifest.conf)):
         assert share_matched(found, expected, iou=0.85) == 1
     assert engine.pipeline.uses_graph

@@ -89,7 +89,10 @@ def test_every_layout_reads_alike(tmp_path, make):
 def test_several_sets_are_one(tmp_path):
     dataset = Dataset([voc(tmp_path / "a"), yolo(tmp_path / "b"), coco(tmp_path / "c")])
     assert [sample.path.suffix for sample in dataset.split("valid")] == [".JPG", ".png", ".jpg"]
-    assert dataset.held_out_split() == "val"
+    assert dataset.held_out()[0] == "val"
+    (tmp_path / "a/ImageSets/Main/test.txt").write_text("a")
+    name, samples = Dataset([tmp_path / "a", tmp_path / "b"]).held_out()
+    assert (name, len(samples)) == ("test + val", 2)
     with pytest.raises(DataError, match="Its splits: val"):
         dataset.split("test")
 

@@ -11,7 +11,7 @@ from edgehelmet.export.folder import export_folder
 from edgehelmet.folder import CHECKPOINT, GRAPH, REFERENCE
 from edgehelmet.graph.lower import gpu_graph
 from edgehelmet.models.checkpoint import CheckpointInfo, load_checkpoint, save_checkpoint
-from edgehelmet.models.ec_yolov8 import PRESETS, ECYOLOv8
+from edgehelmet.models.presets import PRESETS, build_network
 from edgehelmet.quantize.calibrate import calibrate
 from edgehelmet.runtime.decode import Thresholds, decode
 from edgehelmet.runtime.engines import open_engine
@@ -23,15 +23,17 @@ from edgehelmet.spec import PRECISIONS, EngineSpec
 from tests.oracles import share_matched
 
 
-def boxes_in(heads, shape, conf):
+def boxes_in(heads, layout, shape, conf):
     place = Placement.fit(*shape, shape)
     return [
-        decode([np.float32(head[slot]) for head in heads], place, Thresholds(conf)) for slot in range(len(heads[0]))
+        decode([np.float32(head[slot]) for head in heads], layout, place, Thresholds(conf))
+        for slot in range(len(heads[0]))
     ]
 
 
 @pytest.mark.parametrize(("shape", "batch"), [(Shape(384, 640), 1), (Shape(640, 480), 2), (Shape(224, 288), 5)])
-def test_every_graph_agrees_with_pytorch_on_real_images(model, photos, shape, batch):
+def test_every_graph_agrees_with_pytorch_on_real_images(each_model, photos, shape, batch):
+    model, layout = each_model, each_model.manifest.layout
     canvases = np.stack([letterbox(photo, shape) for photo in photos[:batch]])
     images = network_input(canvases)
     with torch.no_grad():
@@ -49,18 +51,23 @@ def test_every_graph_agrees_with_pytorch_on_real_images(model, photos, shape, ba
             # INT8 is held to its boxes: on a photo its tensors stray most where there is nothing to report.
             assert precision == "int8" or head_error(heads, expected) < TOLERANCES[precision].heads, f"{name} {spec}"
             for first, second in ((heads, expected), (expected, heads)):
-                for found, sure in zip(boxes_in(first, shape, 0.3), boxes_in(second, shape, 0.5), strict=True):
+                for found, sure in zip(
+                    boxes_in(first, layout, shape, 0.3), boxes_in(second, layout, shape, 0.5), strict=True
+                ):
                     assert share_matched(found, sure, iou=0.7) >= 0.9, f"{name} {spec}"
-    assert sum(map(len, boxes_in(expected, shape, 0.5))) >= batch
+    assert sum(map(len, boxes_in(expected, layout, shape, 0.5))) >= batch
 
 
 def classes_in_reference(folder):
     reference = Reference.from_bytes(folder.read(REFERENCE))
     place = Placement.fit(384, 384, Shape(384, 384))
-    return set(decode([head[0] for head in reference.heads], place, Thresholds(CONFIDENT)).class_ids)
+    return set(
+        decode([head[0] for head in reference.heads], folder.manifest.layout, place, Thresholds(CONFIDENT)).class_ids
+    )
 
 
-def test_export_takes_its_reference_from_the_users_images(model, drawn_set, tmp_path):
+def test_export_takes_its_reference_from_the_users_images(each_model, drawn_set, tmp_path):
+    model = each_model
     folder = export_folder(model.path / CHECKPOINT, tmp_path, Dataset([drawn_set]))
     assert classes_in_reference(folder) == classes_in_reference(model) == {0, 1}
     assert folder.read(REFERENCE) != model.read(REFERENCE)
@@ -68,11 +75,11 @@ def test_export_takes_its_reference_from_the_users_images(model, drawn_set, tmp_
 
 
 def test_a_model_with_no_carafe_or_eca_goes_through_too(model, drawn_set, tmp_path):
-    plain = ECYOLOv8(PRESETS["yolov8n"])
+    plain = build_network(PRESETS["yolov8n"])
     plain.load_state_dict(load_checkpoint(model.path / CHECKPOINT)[0].state_dict(), strict=False)
     for head in plain.heads:
         head.classes[-1].bias.data += 3  # these weights miss their gates, and are less sure of themselves
-    save_checkpoint(tmp_path / "a.safetensors", plain, CheckpointInfo(architecture=plain.architecture))
+    save_checkpoint(tmp_path / "a.safetensors", plain, CheckpointInfo(architecture=PRESETS["yolov8n"]))
     folder = export_folder(tmp_path / "a.safetensors", tmp_path / "out", None)
     folder = folder.with_calibration(calibrate(folder, Dataset([drawn_set])))
     assert b"Carafe" not in folder.read(GRAPH)
@@ -80,8 +87,8 @@ def test_a_model_with_no_carafe_or_eca_goes_through_too(model, drawn_set, tmp_pa
 
 
 def test_a_blind_model_is_not_exported(tmp_path):
-    blind = ECYOLOv8(PRESETS["ec-yolov8n"])
-    save_checkpoint(tmp_path / "a.safetensors", blind, CheckpointInfo(architecture=blind.architecture))
+    blind = build_network(PRESETS["ec-yolov8n"])
+    save_checkpoint(tmp_path / "a.safetensors", blind, CheckpointInfo(architecture=PRESETS["ec-yolov8n"]))
     with pytest.raises(ModelError, match="does not find each of helmet, no_helmet"):
         export_folder(tmp_path / "a.safetensors", tmp_path / "out", None)
     assert not (tmp_path / "out").exists()

@@ -7,7 +7,6 @@ torch = pytest.importorskip("torch")
 
 from edgehelmet.errors import ModelError
 from edgehelmet.folder import CHECKPOINT
-from edgehelmet.heads import output_shapes
 from edgehelmet.models.carafe import reassemble
 from edgehelmet.models.checkpoint import load_checkpoint, save_checkpoint
 from edgehelmet.models.ec_yolov8 import PRESETS, ECYOLOv8
@@ -24,7 +23,7 @@ def test_it_is_yolov8n_plus_carafe_and_eca():
     added = parameters(model.up5, model.up4, model.attention)
     assert parameters(model) - added == 3_011_238 - 16  # the published count includes DFL's 16 fixed weights
     assert added == (256 + 128 + 2) * 64 + 2 * (64 * 9 + 1) * 100 + 3 + 5 + 5
-    assert [output.shape for output in model(torch.rand(2, 3, 64, 96))] == output_shapes(2, 2, 64, 96)
+    assert [output.shape for output in model(torch.rand(2, 3, 64, 96))] == model.layout.output_shapes(2, 64, 96)
 
 
 @pytest.mark.parametrize(
@@ -52,8 +51,8 @@ def test_eca_gates_by_the_neighbouring_channels_means():
     torch.testing.assert_close(eca(features)[:, :-1], features[:, :-1] * gates)
 
 
-def test_a_checkpoint_round_trips_and_folds_exactly(model, tmp_path):
-    network, info = load_checkpoint(model.path / CHECKPOINT)
+def test_a_checkpoint_round_trips_and_folds_exactly(each_model, tmp_path):
+    network, info = load_checkpoint(each_model.path / CHECKPOINT)
     save_checkpoint(tmp_path / "a.safetensors", network, info)
     again, same_info = load_checkpoint(tmp_path / "a.safetensors")
     images = torch.rand(1, 3, 96, 64, generator=torch.Generator().manual_seed(0))

@@ -5,11 +5,11 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from edgehelmet.errors import UserError
-from edgehelmet.heads import BINS, PAD, output_shapes
+from edgehelmet.heads import BINS, PAD
 from edgehelmet.runtime.decode import Thresholds, decode
 from edgehelmet.runtime.letterbox import Placement, letterbox_into
 from edgehelmet.shapes import Shape, bucket
-from tests.oracles import assert_same_boxes, greedy_nms, random_heads
+from tests.oracles import ANCHORED, FREE, THREE_SCALES, anchored_boxes, assert_same_boxes, greedy_nms, random_heads
 
 sides = st.integers(1, 2200)
 
@@ -43,11 +43,11 @@ def test_bad_shapes(text):
 
 
 def test_one_box_by_hand():
-    heads = [np.full(shape[1:], -30, np.float32) for shape in output_shapes(1, 2, 384, 640)]
+    heads = [np.full(shape[1:], -30, np.float32) for shape in FREE.output_shapes(1, 384, 640)]
     heads[3][1, 10, 20] = 2  # stride 16, so the centre is (328, 168)
     for side, bins in enumerate([[1], [2], [3, 4], [5]]):
         heads[2][side * BINS + np.array(bins), 10, 20] = 9
-    found = decode(heads, Placement.fit(2160, 3840, Shape(384, 640)), Thresholds(0.5))
+    found = decode(heads, FREE, Placement.fit(2160, 3840, Shape(384, 640)), Thresholds(0.5))
     np.testing.assert_allclose(found.xyxy, [[6 * 312, 6 * (136 - 12), 6 * 384, 6 * (248 - 12)]], rtol=1e-6)
     assert (found.class_ids.tolist(), found.scores.tolist()) == ([1], [pytest.approx(1 / (1 + np.exp(-2)))])
 
@@ -56,7 +56,24 @@ def test_one_box_by_hand():
 def test_nms_is_greedy_and_has_no_cap(seed, iou, reach):
     heads = [head[0] for head in random_heads(np.random.default_rng(seed), 1, Shape(128, 160), reach=reach)]
     unclipped = Placement(2000, 2000, -500, -500, 2000, 2000)
-    every, found = (decode(heads, unclipped, Thresholds(0.001, each)) for each in (1.0, iou))
+    every, found = (decode(heads, FREE, unclipped, Thresholds(0.001, each)) for each in (1.0, iou))
     assert len(every) > 400
     kept = greedy_nms(every.xyxy, every.scores, iou)
     assert_same_boxes(found, type(every)(every.xyxy[kept], every.scores[kept], every.class_ids[kept]))
+
+
+@given(st.integers(0, 1000), st.sampled_from([ANCHORED, THREE_SCALES]), st.sampled_from([0.3, 0.6]))
+def test_anchored_heads_decode_as_the_paper_says(seed, layout, conf):
+    heads = [head[0] for head in random_heads(np.random.default_rng(seed), 1, Shape(32, 64), layout)]
+    found = decode(heads, layout, Placement(20_000, 20_000, -5000, -5000, 20_000, 20_000), Thresholds(conf, 1.0))
+    expected = anchored_boxes(heads, layout, conf)
+    np.testing.assert_allclose(found.scores, expected[:, 0], atol=1e-5)
+    nearest = abs(found.xyxy[:, None] - 5000 - expected[:, 2:]).max(axis=2)
+    assert nearest.min(axis=1).max() < 0.01
+    np.testing.assert_array_equal(found.class_ids, expected[nearest.argmin(axis=1), 1])
+
+
+def test_extreme_anchored_logits_give_finite_boxes():
+    heads = [np.full(shape[1:], 60_000, np.float32) for shape in ANCHORED.output_shapes(1, 32, 32)]
+    found = decode(heads, ANCHORED, Placement.fit(32, 32, Shape(32, 32)), Thresholds(0.5))
+    assert len(found) and (found.xyxy == [0, 0, 32, 32]).all() and (found.scores == 1).all()

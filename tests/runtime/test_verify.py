@@ -24,7 +24,7 @@ def network(model, precision, spoil=lambda edit: None):
 
 
 def check(model, precision, network, kind=HostPipeline):
-    verify(kind(network, SHAPE, BATCH), reference_for(model, SHAPE, BATCH), precision, "it")
+    verify(kind(network, SHAPE, BATCH, model.manifest.layout), reference_for(model, SHAPE, BATCH), precision, "it")
 
 
 def scale_by(edit, value, factor, dtype):

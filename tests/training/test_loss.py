@@ -1,13 +1,19 @@
 import math
 
+import numpy as np
 import pytest
 
 torch = pytest.importorskip("torch")
 
-from edgehelmet.heads import output_shapes
+from edgehelmet.runtime.decode import Thresholds, decode
+from edgehelmet.runtime.letterbox import Placement
+from edgehelmet.shapes import Shape
+from edgehelmet.training.anchored_loss import anchored_loss, squared_error
 from edgehelmet.training.assign import CELLS_PER_BOX, Targets, assign
+from edgehelmet.training.free_loss import distribution_focal_loss, free_loss
 from edgehelmet.training.iou import BOX_LOSSES, BoxPairs
-from edgehelmet.training.loss import detection_loss, distribution_focal_loss
+from edgehelmet.training.recipe import Recipe
+from tests.oracles import ANCHORED, FREE, THREE_SCALES
 
 
 def rows(*values):
@@ -54,24 +60,69 @@ def test_dfl_is_least_on_the_two_bins_around_the_distance():
     assert distribution_focal_loss(logits.reshape(1, 64), torch.full((1, 4), 2.25)).item() == pytest.approx(entropy)
 
 
+def test_squared_error_by_hand():
+    loss = squared_error(BoxPairs(rows([2, 2, 6, 4]), rows([0, 0, 4, 3]), rows([0, 0])), rows([4]), image_area=48)
+    assert loss.item() == pytest.approx((2 - 12 / 48) * (0.5**2 + 0.375**2 + math.log(2 / 3) ** 2) / 2)
+
+
 def test_assignment():
-    anchors = torch.cartesian_prod(torch.arange(8.0), torch.arange(8.0)) * 8 + 4
-    predicted = torch.cat([anchors - 20, anchors + 20], 1).expand(2, -1, -1)
+    points = torch.cartesian_prod(torch.arange(8.0), torch.arange(8.0)) * 8 + 4
     targets = Targets(
         torch.tensor([0, 0, 1]), rows([0, 0, 40, 40], [8, 8, 48, 48], [31, 31, 33, 33]), torch.tensor([0, 1, 1])
     )
-    result = assign(torch.zeros(2, 64, 2), predicted, anchors, targets)
+    box_ids, cell_ids = torch.cartesian_prod(torch.arange(3), torch.arange(64)).T
+    predicted = torch.cat([points - 20, points + 20], 1)[cell_ids]
+    result = assign(box_ids, cell_ids, torch.full([len(box_ids)], 0.5), predicted, targets)
     cells = list(zip(targets.image_ids[result.box_ids].tolist(), result.cell_ids.tolist(), strict=True))
     assert len(set(cells)) == len(cells), "a cell learns one box"
     assert 0 < result.box_ids.bincount().min() <= result.box_ids.bincount().max() <= CELLS_PER_BOX
-    perfect = result.quality > 0.999
-    assert sorted(anchors[result.cell_ids[perfect]].tolist()) == [[20, 20], [28, 28]]
+    assert sorted(points[result.cell_ids[result.quality > 0.999]].tolist()) == [[20, 20], [28, 28]]
 
 
-def test_a_batch_with_no_boxes_only_lowers_scores():
-    outputs = [torch.zeros(shape, requires_grad=True) for shape in output_shapes(2, 2, 64, 64)]
+KINDS = [
+    (free_loss, FREE, Recipe(box_loss="eiou")),
+    (anchored_loss, ANCHORED, Recipe(box_loss="ciou")),
+    (anchored_loss, THREE_SCALES, Recipe(box_loss="ciou")),
+    (anchored_loss, ANCHORED, Recipe(box_loss="ciou", assignment="best-anchor")),
+    (anchored_loss, THREE_SCALES, Recipe(box_loss="mse", assignment="best-anchor")),
+]
+
+
+@pytest.mark.parametrize(("loss", "layout", "recipe"), KINDS)
+def test_outputs_that_minimize_the_loss_decode_to_the_labels(loss, layout, recipe):
+    outputs = [torch.zeros(shape, requires_grad=True) for shape in layout.output_shapes(2, 64, 96)]
+    boxes = rows([50, 6, 92, 61], [3, 30, 26, 55], [69, 41, 89, 63])
+    targets = Targets(torch.tensor([0, 0, 1]), boxes, torch.tensor([0, 1, 1]))
+    optimizer = torch.optim.Adam(outputs, betas=(0.8, 0.9))
+    for rate in np.linspace(0.3, 0.003, 90):
+        optimizer.param_groups[0]["lr"] = rate
+        optimizer.zero_grad()
+        sum(loss(outputs, layout, targets, recipe).values()).backward()
+        optimizer.step()
+    for image, labelled in enumerate(([0, 1], [2])):
+        heads = [output[image].detach().numpy() for output in outputs]
+        found = decode(heads, layout, Placement.fit(64, 96, Shape(64, 96)), Thresholds(0.7))
+        order = found.class_ids.argsort()
+        assert found.class_ids[order].tolist() == targets.class_ids[labelled].tolist()
+        np.testing.assert_allclose(found.xyxy[order], boxes[labelled], atol=1)
+
+
+@pytest.mark.parametrize(("loss", "layout", "recipe"), KINDS)
+def test_a_batch_with_no_boxes_only_lowers_scores(loss, layout, recipe):
+    outputs = [torch.zeros(shape, requires_grad=True) for shape in layout.output_shapes(2, 64, 64)]
     none = torch.zeros(0, dtype=torch.long)
-    terms = detection_loss(outputs, Targets(none, torch.zeros(0, 4), none), BOX_LOSSES["eiou"])
-    terms.sum().backward()
-    assert terms.tolist() == pytest.approx([0, 2 * 2 * 84 * math.log(2), 0])
-    assert (outputs[1].grad > 0).all()
+    terms = loss(outputs, layout, Targets(none, torch.zeros(0, 4), none), recipe)
+    sum(terms.values()).backward()
+    assert terms["box"] == 0
+    assert (outputs[1].grad[:, 0] > 0).all()
+    assert (outputs[0].grad == 0).all(), "every weight gets a gradient, or other processes would wait for it"
+
+
+def test_yolov3_does_not_punish_a_box_that_is_nearly_right():
+    outputs = [torch.zeros(shape, requires_grad=True) for shape in THREE_SCALES.output_shapes(1, 64, 64)]
+    box = rows([28 - 17, 28 - 14.5, 28 + 17, 28 + 14.5])  # the second anchor of cell (3, 3) at stride 8
+    terms = anchored_loss(outputs, THREE_SCALES, Targets(torch.tensor([0]), box, torch.tensor([0])), KINDS[-1][2])
+    terms["objectness"].backward()
+    gradients = outputs[1].grad[0, ::4]
+    assert gradients[:, 3, 3].sign().tolist() == [0, -1, 0]
+    assert (gradients[:, 7, 7] > 0).all()

@@ -1,5 +1,5 @@
 // Types that the kernels share with each other and with edgehelmet/cuda/records.py.
-// BINS, LEVELS, PAD, THREADS and WINDOW come from Python as macros. No system header is needed.
+// Constants in capitals come from Python as macros. No system header is needed.
 #pragma once
 
 typedef unsigned long long Key;
@@ -31,15 +31,20 @@ struct Job {
     int unused;
 };
 
-struct Level {
+// One box for each cell: a level of an anchor-free network, or one anchor of a level.
+struct Grid {
     const void* boxes;
     const void* classes;
     int height, width, stride, first_cell;
+    float anchor_width, anchor_height;
 };
 
 struct Heads {
-    Level levels[LEVELS];
+    Grid grids[MAX_GRIDS];
     int classes, cells;
+    int box_channels, class_channels;  // of a whole output, which sets the step from slot to slot
+    float reach;                       // 0 without anchors
+    int unused;
 };
 
 struct alignas(16) Box {

@@ -1,0 +1,32 @@
+"""What the two families have in common."""
+
+from typing import TypeVar
+
+import pydantic
+from torch import nn
+
+from edgehelmet.detections import CLASS_NAMES
+from edgehelmet.folder import Name
+from edgehelmet.heads import Layout
+from edgehelmet.models.blocks import ConvUnit, Foldable
+
+Self = TypeVar("Self", bound="Network")
+
+
+class BaseArchitecture(pydantic.BaseModel, frozen=True, extra="forbid"):
+    name: Name
+    class_names: tuple[str, ...] = pydantic.Field(default=CLASS_NAMES, min_length=1, max_length=1000)
+
+
+class Network(nn.Module):
+    """From RGB [N, 3, H, W] in 0 to 1 to the tensors that edgehelmet.heads describes."""
+
+    layout: Layout
+    stem: ConvUnit
+
+    def for_inference(self: Self) -> Self:
+        """Fold each batch norm away, in place."""
+        for module in list(self.eval().requires_grad_(False).modules()):
+            if isinstance(module, Foldable):
+                module.fold_norm()
+        return self

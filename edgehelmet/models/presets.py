@@ -1,0 +1,25 @@
+"""Both families' architectures, by name."""
+
+from edgehelmet.errors import UserError
+from edgehelmet.models import ec_yolov8, rsse_yolov3
+from edgehelmet.models.ec_yolov8 import ECArchitecture, ECYOLOv8
+from edgehelmet.models.network import Network
+from edgehelmet.models.rsse_yolov3 import RSSEArchitecture, RSSEYOLOv3
+
+Architecture = ECArchitecture | RSSEArchitecture
+PRESETS: dict[str, Architecture] = {**ec_yolov8.PRESETS, **rsse_yolov3.PRESETS}
+
+
+def architecture_named(name: str) -> Architecture:
+    if name not in PRESETS:
+        raise UserError(f"There is no architecture {name!r}. Choose from: {', '.join(PRESETS)}")
+    return PRESETS[name]
+
+
+def build_network(architecture: Architecture) -> Network:
+    return ECYOLOv8(architecture) if isinstance(architecture, ECArchitecture) else RSSEYOLOv3(architecture)
+
+
+def paper_size(architecture: Architecture) -> int:
+    """The long side of the input that its paper uses."""
+    return ec_yolov8.PAPER_SIZE if isinstance(architecture, ECArchitecture) else rsse_yolov3.PAPER_SIZE

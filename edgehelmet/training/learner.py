@@ -1,0 +1,83 @@
+"""One step of learning, and the weights that it changes."""
+
+import copy
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edgehelmet.errors import UserError
+from edgehelmet.training.anchored_loss import anchored_loss
+from edgehelmet.training.augment import augment
+from edgehelmet.training.batches import Batch
+from edgehelmet.training.free_loss import free_loss
+from edgehelmet.training.optimizer import Optimizer
+from edgehelmet.training.plan import Plan
+from edgehelmet.training.team import Team
+
+MAX_GRADIENT_NORM = 10
+Tensors = dict[str, Tensor]
+_DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+
+
+class Learner:
+    def __init__(self, plan: Plan, team: Team) -> None:
+        self._recipe, self._team = plan.recipe, team
+        self._model = plan.model.train().to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._synchronized = team.synchronized(self._model)
+        self.average = copy.deepcopy(self._model).eval().requires_grad_(False)
+        self._averaged = [
+            [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]
+            for model in (self.average, self._model)
+        ]
+        self._optimizer = Optimizer(self._model, plan.recipe)
+        self._dtype = _DTYPES.get(plan.recipe.precision) or _fastest_dtype(team.device)
+        self._scaler = torch.GradScaler(team.device.type, init_scale=256, enabled=self._dtype == torch.float16)
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self._team.device.type, self._dtype, enabled=self._dtype != torch.float32)
+
+    def step(self, batch: Batch, number: int, rate_factor: float) -> Tensors:
+        """Gives the terms of the loss."""
+        recipe, layout = self._recipe, self.average.layout
+        rng = np.random.default_rng([recipe.seed, self._team.rank, number, 2])
+        images, targets = augment(batch, recipe, rng, self._team.device)
+        with self.autocast():
+            outputs = self._synchronized(images)
+        terms = (anchored_loss if layout.anchors else free_loss)(outputs, layout, targets, recipe)
+        loss = torch.stack(list(terms.values())).sum()
+        if recipe.optimizer == "sgd":
+            loss = loss * len(images) * self._team.size  # the papers' rates are for a sum over the batch
+
+        self._optimizer.zero_grad()
+        self._scaler.scale(loss).backward()  # type: ignore[no-untyped-call]
+        self._scaler.unscale_(self._optimizer)
+        norm = torch.nn.utils.clip_grad_norm_(self._model.parameters(), MAX_GRADIENT_NORM, foreach=True)
+        # In FP16 a gradient may overflow: the scaler skips that step, and scales down.
+        if not math.isfinite(norm) and self._scaler.get_scale() <= 1:
+            raise UserError(f"Training diverged at step {number}. Start again with a lower rate, or precision=fp32.")
+        self._optimizer.rate_factor = rate_factor
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        torch._foreach_lerp_(self._averaged[0], self._averaged[1], max(1 - recipe.ema, 9 / (number + 10)))
+        return {name: term.detach() for name, term in terms.items()}
+
+    def state(self) -> dict[str, Tensors]:
+        return {
+            "model": self._model.state_dict(),
+            "average": self.average.state_dict(),
+            "optimizer": self._optimizer.tensors(),
+        }
+
+    def restore(self, state: dict[str, Tensors]) -> None:
+        self._model.load_state_dict(state["model"])
+        self.average.load_state_dict(state["average"])
+        self._optimizer.restore(state.get("optimizer", {}))
+
+
+def _fastest_dtype(device: torch.device) -> torch.dtype:
+    """Emulated bfloat16 is slower than FP32."""
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32

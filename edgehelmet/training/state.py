@@ -1,0 +1,64 @@
+"""A run's progress, and the one file that it resumes from."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Literal
+
+import pydantic
+
+from edgehelmet.errors import ModelError, UserError, first_problem
+from edgehelmet.folder import Provenance
+from edgehelmet.models.checkpoint import read_tensors, write_tensors
+from edgehelmet.training.learner import Tensors
+
+
+class Losses(pydantic.BaseModel):
+    """Means over the steps since the last entry."""
+
+    epoch: float
+    rate_factor: float
+    terms: dict[str, float]
+
+
+class Check(pydantic.BaseModel):
+    """Of the averaged weights, on the validation images."""
+
+    epoch: float
+    map50: float
+    map50_95: float
+
+
+class Progress(pydantic.BaseModel):
+    format_version: Literal[1] = 1
+    run: Provenance  # what a resumed run must have in common with the saved one
+    steps: int = 0
+    seconds: float = 0
+    losses: list[Losses] = []
+    checks: list[Check] = []
+
+    @property
+    def best(self) -> Check:
+        return max(self.checks, key=lambda check: check.map50)
+
+
+def save_state(path: Path, progress: Progress, parts: dict[str, Tensors]) -> None:
+    write_tensors(path, {f"{part}/{name}": each for part in parts for name, each in parts[part].items()}, progress)
+
+
+def load_state(path: Path, run: Provenance) -> tuple[Progress, dict[str, Tensors]]:
+    """A fresh start where there is no file."""
+    if not path.exists():
+        return Progress(run=run), {}
+    tensors, metadata = read_tensors(path)
+    try:
+        progress = Progress.model_validate_json(metadata)
+    except pydantic.ValidationError as error:
+        raise ModelError(f"{path} is not a training state of this version ({first_problem(error)})") from None
+    if differing := [key for key in progress.run | run if progress.run.get(key) != run.get(key)]:
+        before = ", ".join(f"{key} was {progress.run.get(key)}" for key in differing[:5])
+        raise UserError(f"{path} is from another run ({before}). Repeat its command, or choose another --out.")
+    parts: dict[str, Tensors] = defaultdict(dict)
+    for key, tensor in tensors.items():
+        part, name = key.split("/")
+        parts[part][name] = tensor
+    return progress, dict(parts)
