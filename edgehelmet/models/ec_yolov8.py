@@ -93,6 +93,9 @@ class ECYOLOv8(Network):
         classes = self.layout.classes
         self.heads = nn.ModuleList(Head(channels, max(c3 // 4, 4 * BINS), c3, classes) for channels in (c3, c4, c5))
 
+    def backbone(self) -> list[nn.Module]:
+        return [self.stem, self.stage2, self.stage3, self.stage4, self.stage5]
+
     def forward(self, images: Tensor) -> list[Tensor]:
         c3 = self.stage3(self.stage2(self.stem(images)))
         c4 = self.stage4(c3)

@@ -1,5 +1,6 @@
 """What the two families have in common."""
 
+from abc import abstractmethod
 from typing import TypeVar
 
 import pydantic
@@ -23,6 +24,10 @@ class Network(nn.Module):
 
     layout: Layout
     stem: ConvUnit
+
+    @abstractmethod
+    def backbone(self) -> list[nn.Module]:
+        """From the input on: one stage for each of the strides 2 to 32."""
 
     def for_inference(self: Self) -> Self:
         """Fold each batch norm away, in place."""

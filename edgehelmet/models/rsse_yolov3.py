@@ -99,6 +99,9 @@ class RSSEYOLOv3(Network):
         )
         self.heads = nn.ModuleList(AnchorHead(width, self.layout.classes) for width in necks)
 
+    def backbone(self) -> list[nn.Module]:
+        return [nn.Sequential(self.stem, self.stages[0]), *list(self.stages)[1:]]
+
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = [self.stem(images)]
         for stage in self.stages:

@@ -17,6 +17,7 @@ from edgehelmet.training.plan import Plan
 from edgehelmet.training.team import Team
 
 MAX_GRADIENT_NORM = 10
+SETTLED_STEPS = 300  # by when batch norm's running statistics can be trusted
 Tensors = dict[str, Tensor]
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -25,6 +26,8 @@ class Learner:
     def __init__(self, plan: Plan, team: Team) -> None:
         self._recipe, self._team = plan.recipe, team
         self._model = plan.model.train().to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for stage in self._model.backbone()[: plan.recipe.freeze]:
+            stage.eval().requires_grad_(False)
         self._synchronized = team.synchronized(self._model)
         self.average = copy.deepcopy(self._model).eval().requires_grad_(False)
         self._averaged = [
@@ -43,6 +46,8 @@ class Learner:
         recipe, layout = self._recipe, self.average.layout
         rng = np.random.default_rng([recipe.seed, self._team.rank, number, 2])
         images, targets = augment(batch, recipe, rng, self._team.device)
+        if batch.closing and recipe.crop and number >= SETTLED_STEPS:
+            self._model.eval()  # a few frames of one shape are too alike to normalize by
         with self.autocast():
             outputs = self._synchronized(images)
         terms = (anchored_loss if layout.anchors else free_loss)(outputs, layout, targets, recipe)

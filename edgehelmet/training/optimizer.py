@@ -25,7 +25,8 @@ class Optimizer(torch.optim.Optimizer):
     """SGD, or Muon for the hidden convolutions and AdamW for the rest. The model is channels-last, on its device."""
 
     def __init__(self, model: nn.Module, recipe: Recipe) -> None:
-        super().__init__(model.parameters(), {})
+        learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        super().__init__(learning, {})
         assert recipe.rate is not None
         self.rate_factor = 1.0
         self._matrices: dict[Tensor, Tensor] = {}
@@ -33,7 +34,7 @@ class Optimizer(torch.optim.Optimizer):
         if recipe.optimizer == "sgd":
             self._parts = {
                 name: torch.optim.SGD(
-                    [parameter for parameter in model.parameters() if (parameter.ndim > 1) == decays],
+                    [parameter for parameter in learning if (parameter.ndim > 1) == decays],
                     recipe.rate,
                     recipe.momentum,
                     weight_decay=recipe.weight_decay * decays,
@@ -43,10 +44,10 @@ class Optimizer(torch.optim.Optimizer):
                 for name, decays in (("kernels", True), ("biases", False))
             }
             return
-        units = [unit for unit in model.modules() if isinstance(unit, ConvUnit) and unit.conv.in_channels > 3]
+        kernels = [unit.conv.weight for unit in model.modules() if isinstance(unit, ConvUnit)]
         # torch's Muon takes matrices only, so it gets views that share the kernels' memory.
-        self._matrices = {unit.conv.weight: _as_matrix(unit.conv.weight.detach()) for unit in units}
-        rest = [parameter for parameter in model.parameters() if parameter not in self._matrices]
+        self._matrices = {each: _as_matrix(each.detach()) for each in kernels if each.requires_grad and each.shape[1] > 3}
+        rest = [parameter for parameter in learning if parameter not in self._matrices]
         self._parts = {
             "muon": torch.optim.Muon(self._matrices.values(), recipe.rate, recipe.weight_decay, recipe.momentum),
             "adamw": torch.optim.AdamW(rest, ADAMW_SHARE * recipe.rate, (0.9, 0.99), weight_decay=0, fused=True),

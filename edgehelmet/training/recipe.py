@@ -23,6 +23,7 @@ class Recipe(pydantic.BaseModel, frozen=True, extra="forbid"):
     seed: int = pydantic.Field(default=0, ge=0)
     batch: Annotated[int, pydantic.Field(ge=2)] | None = None
     precision: Literal["auto", "fp32", "fp16", "bf16"] = "auto"
+    freeze: int = pydantic.Field(default=0, ge=0, le=5)
 
     size: Size | None = None
     box_loss: BoxLossName | None = None
