@@ -20,9 +20,8 @@ from edgehelmet.benchmark.report import Machine
 from edgehelmet.benchmark.timing import FRAME_HEIGHT, FRAME_WIDTH, full_hd_frames, race
 from edgehelmet.benchmark.turns import time_turn
 from edgehelmet.data import Dataset, Sample
-from edgehelmet.data.classes import map_classes
 from edgehelmet.evaluation.accuracy import EVAL_CONF, Accuracy, score
-from edgehelmet.evaluation.evaluate import evaluate
+from edgehelmet.evaluation.evaluate import class_mapper, evaluate
 from edgehelmet.quantize.calibrate import choose_samples
 
 CALIBRATION_IMAGES = 304
@@ -55,10 +54,10 @@ def prepare(peer: Peer, weights: Path, variant: Variant, calibration: Path) -> s
 
 
 def score_peer(peer: Peer, path: str, variant: Variant, samples: list[Sample]) -> Accuracy:
-    ours = np.array(list(map_classes(peer.ask("class_names", path), {}, Path(path)).values()), np.int32)
     answers = peer.ask("detect", path, variant.imgsz, EVAL_CONF, [str(sample.path) for sample in samples])
     tables = [np.array(rows, np.float32).reshape(-1, 6) for rows in answers]
-    found = [Detections(rows[:, :4], rows[:, 4], ours[rows[:, 5].astype(int)]) for rows in tables]
+    in_our_classes = class_mapper(peer.ask("class_names", path), {}, path)
+    found = [in_our_classes(Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(np.int32))) for rows in tables]
     return score(samples, found, PEER_CONF)
 
 

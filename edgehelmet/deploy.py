@@ -55,7 +55,11 @@ def deploy(
     results = []
     for contender, latency in zip(contenders, latencies, strict=True):
         engine = contender.engine
-        accuracy = evaluate(folder, engine.spec.precision, engine.backend.name, samples, one_shape) if samples else None
+        accuracy = None
+        if dataset:
+            accuracy = evaluate(
+                folder, engine.spec.precision, engine.backend.name, samples, one_shape, dataset.class_map
+            )
         results.append(Result.of(engine, latency, accuracy))
     report = Report(
         command=command,

@@ -8,7 +8,7 @@ import pydantic
 
 from edgehelmet.errors import Incomplete, ModelError, first_problem
 from edgehelmet.files import sha256, write_files
-from edgehelmet.heads import Anchors, Layout
+from edgehelmet.heads import NMS_IOU, Anchors, Layout
 
 MANIFEST = "manifest.json"
 GRAPH = "model.onnx"
@@ -31,6 +31,8 @@ class Manifest(pydantic.BaseModel, frozen=True):
     size: Size
     conf: Confidence
     anchors: Anchors | None = None
+    nms_iou: Confidence = NMS_IOU
+    nms_per_class: bool = False  # a head wears a helmet or does not, so our own classes suppress each other
     sha256: dict[str, str]
     provenance: Provenance = {}
 

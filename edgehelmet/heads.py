@@ -5,16 +5,18 @@ never quantized. There are two kinds of head:
 
 - Anchor-free (YOLOv8). The box channels are the left, top, right and bottom distances from the cell's centre, in
   cells, each as a distribution over BINS bins. There is one class channel for each class.
-- Anchored (YOLOv3). Each of a cell's ANCHORS anchors in turn has the box channels x, y, log width and log height,
+- Anchored (YOLOv3 and v5). Each of a cell's ANCHORS anchors in turn has the box channels x, y, width and height,
   and the class channels objectness, then one for each class.
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 STRIDES = (4, 8, 16, 32)  # a network has the last three, or all four
 BINS = 16
 ANCHORS = 3
 MAX_LOG_SIZE = 8.0  # keeps an anchored box finite
+NMS_IOU = 0.6
 PAD = 114  # the grey around a letterboxed frame
 INPUT_NAME = "images"  # [N, 3, H, W], RGB, 0 to 1
 
@@ -23,6 +25,7 @@ INPUT_NAME = "images"  # [N, 3, H, W], RGB, 0 to 1
 class Anchors:
     sizes: tuple[tuple[float, float], ...]  # width and height in pixels; ANCHORS for each stride, finest first
     reach: float = 1  # the side, in cells, of the square in which a cell can put a box's centre
+    growth: Literal["exp", "square"] = "exp"  # a side is its anchor's times exp(t), or as in YOLOv5 (2 sigmoid(t))²
 
     def __post_init__(self) -> None:
         if len(self.sizes) not in (3 * ANCHORS, 4 * ANCHORS):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from edgehelmet import __version__
 from edgehelmet.errors import ModelError, needs_extra
-from edgehelmet.files import cache_folder, sha256
+from edgehelmet.files import cache_folder, file_sha256, sha256
 from edgehelmet.folder import CHECKPOINT, GRAPH, MANIFEST, ModelFolder
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ DEFAULT_MODEL = "ec-yolov8n"
 
 
 def locate_model(model: str | Path | None, dataset: "Dataset | None" = None) -> ModelFolder:
-    """A checkpoint is exported into the cache, with its reference picture taken from `dataset` if there is one."""
+    """A checkpoint or ONNX file is exported into the cache. Its reference picture is from `dataset`, or drawn."""
     path = _path_of(model)
     folder = path if path.is_dir() else path.parent
     if path.is_dir() or path.name in (GRAPH, CHECKPOINT, MANIFEST):
@@ -24,15 +24,20 @@ def locate_model(model: str | Path | None, dataset: "Dataset | None" = None) -> 
             return _folder_holding(folder, path)
         if path.is_dir() and not (path / CHECKPOINT).exists():
             return ModelFolder(path)
-    checkpoint = locate_checkpoint(path)
+    is_onnx = path.is_file() and path.suffix.lower() == ".onnx"
+    source = path if is_onnx else locate_checkpoint(path)
     # The set is part of the key, since a piece of it goes into the folder.
-    key = sha256(checkpoint.read_bytes() + f"{__version__} {dataset.roots if dataset else ''}".encode())
+    key = sha256(f"{file_sha256(source)} {source.stem} {__version__} {dataset.roots if dataset else ''}".encode())
     out = cache_folder() / "exports" / key[:24]
     if (out / MANIFEST).exists():
         return ModelFolder(out)
+    if is_onnx:
+        from edgehelmet.export.foreign import import_folder
+
+        return import_folder(source, out, dataset)
     with needs_extra("train", "Exporting a checkpoint"):
         from edgehelmet.export.folder import export_folder
-    return export_folder(checkpoint, out, dataset)
+    return export_folder(source, out, dataset)
 
 
 def locate_checkpoint(model: str | Path | None) -> Path:
@@ -41,7 +46,9 @@ def locate_checkpoint(model: str | Path | None) -> Path:
         path /= CHECKPOINT
     if path.suffix.lower() in (".pt", ".pth", ".ckpt"):
         raise ModelError(
-            f"{path} is a pickle, and loading one can run any code. edgehelmet takes safetensors checkpoints."
+            f"{path} is a pickle, and loading one can run any code. "
+            "If it is from Ultralytics, export it there (yolo export model=best.pt format=onnx, or for YOLOv5 "
+            "python export.py --weights best.pt --include onnx), and pass the .onnx file."
         )
     if path.suffix.lower() != ".safetensors" or not path.is_file():
         raise ModelError(f"{path} is neither a model folder made by `edgehelmet export` nor a .safetensors checkpoint")

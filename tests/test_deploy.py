@@ -20,7 +20,7 @@ def test_the_report_says_what_failed_and_what_was_missing(model, tmp_path, monke
         (folder.path / name).unlink()
 
     report = deploy.deploy(str(folder.path), None, None, "onnxruntime", folder.path, False, "")
-    assert [(result.label, result.speedup) for result in report.results] == [("onnxruntime FP32", None)]
+    assert [(result.label, result.speedup) for result in report.results] == [("onnxruntime FP32", 1)]
     reasons = {each.what: each.why for each in report.not_run}
     assert reasons["onnxruntime FP16"] == "planted"
     assert "edgehelmet calibrate" in reasons["onnxruntime INT8"]

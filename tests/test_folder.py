@@ -23,7 +23,7 @@ def test_each_way_of_naming_a_model(model, copy):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("a.pt", "pickle"), ("a.onnx", "neither a model folder"), (".", "no model folder")]
+    ("name", "message"), [("a.pt", "pickle"), ("a.bin", "neither a model folder"), (".", "no model folder")]
 )
 def test_other_files_are_not_loaded(tmp_path, name, message):
     (tmp_path / name).touch()

@@ -1,14 +1,19 @@
 """ONNX Runtime on the CPU: the reference executor, and the fallback that runs everywhere."""
 
 import os
+import tempfile
 from pathlib import Path
 
 import onnxruntime
+from onnxruntime.capi import onnxruntime_pybind11_state as _native
 
 from edgehelmet.backends.base import Backend, Heads, HostNetwork, as_planes, cpu_name
 from edgehelmet.folder import ModelFolder
 from edgehelmet.images import Image
 from edgehelmet.spec import EngineSpec
+
+# Its errors have no common base.
+FAULTS = (_native.Fail, _native.InvalidArgument, _native.InvalidGraph, _native.NotImplemented, _native.RuntimeException)
 
 
 def open_session(graph: bytes) -> onnxruntime.InferenceSession:
@@ -19,6 +24,17 @@ def open_session(graph: bytes) -> onnxruntime.InferenceSession:
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or idle threads slow what runs next
     options.add_session_config_entry("session.x64quantprecision", "1")  # or INT8 saturates without VNNI
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+
+def fold_constants(graph: bytes) -> bytes:
+    """The same graph in standard ops, with all that its static shapes decide worked out."""
+    with tempfile.TemporaryDirectory() as scratch:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 3
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.optimized_model_filepath = str(folded := Path(scratch, "folded.onnx"))
+        onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        return folded.read_bytes()
 
 
 class OnnxRuntimeNetwork(HostNetwork):

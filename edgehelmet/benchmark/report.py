@@ -18,7 +18,7 @@ from edgehelmet.files import write_atomically
 from edgehelmet.folder import to_json
 from edgehelmet.images import Image, to_jpeg
 from edgehelmet.runtime.engines import Engine
-from edgehelmet.spec import Lowering, Precision
+from edgehelmet.spec import PRECISIONS, Lowering, Precision
 
 REPORT_JSON, REPORT_HTML = "report.json", "report.html"
 
@@ -40,9 +40,9 @@ class Result(pydantic.BaseModel):
     precision: Precision
     carafe: Lowering
     latency: Latency
-    speedup: float | None = None  # over PyTorch FP32, by the median
+    speedup: float = 1  # over the baseline, by the median
     accuracy: Accuracy | None = None
-    map50_95_drop: float | None = None  # from PyTorch FP32, 0 to 1
+    map50_95_drop: float | None = None  # from the baseline, 0 to 1
 
     @classmethod
     def of(cls, engine: Engine, latency: Latency, accuracy: Accuracy | None) -> "Result":
@@ -82,15 +82,18 @@ class Report(pydantic.BaseModel):
     not_run: list[NotRun]
 
     @pydantic.model_validator(mode="after")
-    def _compare_with_pytorch(self) -> "Report":
-        for baseline in (
-            result for result in self.results if (result.backend, result.precision) == ("pytorch", "fp32")
-        ):
-            for result in self.results:
-                result.speedup = baseline.latency.p50_ms / result.latency.p50_ms
-                if baseline.accuracy and result.accuracy:
-                    result.map50_95_drop = baseline.accuracy.map50_95 - result.accuracy.map50_95
+    def _compare_with_baseline(self) -> "Report":
+        baseline = self.baseline
+        for result in self.results:
+            result.speedup = baseline.latency.p50_ms / result.latency.p50_ms
+            if baseline.accuracy and result.accuracy:
+                result.map50_95_drop = baseline.accuracy.map50_95 - result.accuracy.map50_95
         return self
+
+    @property
+    def baseline(self) -> Result:
+        """The first in FP32, which is PyTorch where that ran."""
+        return min(self.results, key=lambda result: PRECISIONS.index(result.precision))
 
     @property
     def fastest(self) -> Result:
@@ -99,9 +102,9 @@ class Report(pydantic.BaseModel):
     def answer(self) -> str:
         best = self.fastest
         parts = [f"Fastest: {best.label}", f"{best.latency.p50_ms:.1f} ms from a 1080p frame to boxes"]
-        if best.speedup is not None:
-            parts.append(f"{best.speedup:.1f}x the speed of PyTorch FP32")
-        if (drop := best.map50_95_drop) is not None:
+        if best is not self.baseline:
+            parts.append(f"{best.speedup:.1f}x the speed of {self.baseline.label}")
+        if best is not self.baseline and (drop := best.map50_95_drop) is not None:
             parts.append(f"with mAP50-95 {abs(100 * drop):.2f} points {'lower' if drop > 0 else 'higher'}")
         return ", ".join(parts) + ("." if best.accuracy else ". Accuracy was not measured: pass --data.")
 

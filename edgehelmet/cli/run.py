@@ -97,7 +97,7 @@ def evaluate(
 
     dataset = options.open_dataset(data, class_map)
     split, samples = dataset.held_out(split)
-    accuracy = evaluate(locate_model(model, dataset), precision, backend, samples, shape)
+    accuracy = evaluate(locate_model(model, dataset), precision, backend, samples, shape, dataset.class_map)
     if as_json:
         print(json.dumps({"split": split, **accuracy.model_dump()}))
     else:

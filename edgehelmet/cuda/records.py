@@ -15,7 +15,7 @@ JOB = np.dtype(
         ("min_logit", "f4"),
         ("max_iou", "f4"),
         ("candidates", "i4"),
-        ("unused", "i4"),
+        ("per_class", "i4"),
     ]
 )
 GRID = np.dtype(
@@ -32,7 +32,7 @@ HEADS = np.dtype(
         ("grids", GRID, MAX_GRIDS),
         *((name, "i4") for name in ("classes", "cells", "box_channels", "class_channels")),
         ("reach", "f4"),
-        ("unused", "i4"),
+        ("squares", "i4"),
     ]
 )
 CANDIDATE = np.dtype([("box", "f4", 4), ("key", "u8"), ("logit", "f4"), ("class_id", "i4")])
@@ -51,6 +51,6 @@ def describe_heads(layout: Layout, shape: Shape, outputs: Sequence[int], item_by
             grids.append((boxes, classes, height, width, stride, cells, anchor))
             cells += height * width
     grids += [(0, 0, 0, 0, 0, cells, (0.0, 0.0))] * (MAX_GRIDS - len(grids))  # no cell lies in these
-    reach = layout.anchors.reach if layout.anchors else 0
-    heads: np.void = np.array([(grids, layout.classes, cells, shapes[0][1], shapes[1][1], reach, 0)], HEADS)[0]
+    rule = (layout.anchors.reach, layout.anchors.growth == "square") if layout.anchors else (0, False)
+    heads: np.void = np.array([(grids, layout.classes, cells, shapes[0][1], shapes[1][1], *rule)], HEADS)[0]
     return heads

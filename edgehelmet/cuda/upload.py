@@ -47,7 +47,7 @@ class Upload:
             else:
                 pointer, pitch = _ready_on_device(frame)
             sizes = (*frame_size(frame), place.top, place.left, place.height, place.width)
-            self._jobs[slot] = (pointer, pitch, *sizes, thresholds.logit, thresholds.iou, 0, 0)
+            self._jobs[slot] = (pointer, pitch, *sizes, thresholds.logit, thresholds.iou, 0, thresholds.per_class)
 
     def enqueue(self, stream: int, frame_bytes: int) -> None:
         size = self._job_bytes + frame_bytes * self._copies_frames

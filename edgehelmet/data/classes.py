@@ -1,7 +1,7 @@
 """From the class names that sets use to ours."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from edgehelmet.detections import CLASS_NAMES
@@ -16,18 +16,12 @@ def _plain(name: str) -> str:
     return re.sub(r"[\s_-]", "", name.casefold())
 
 
-def map_classes(names: Collection[str], chosen: Mapping[str, str], root: Path) -> dict[str, int | None]:
+def map_classes(names: Collection[str], chosen: Mapping[str, str], root: Path | str) -> dict[str, int | None]:
     """Give each of a set's `names` our class id, or None to leave it out. `chosen` is the user's word, and wins."""
     for name, target in chosen.items():
         if target not in (*CLASS_NAMES, IGNORE):
             raise DataError(f"--map {name}={target}: a class maps to helmet, no_helmet or ignore")
-    plain = {_plain(name) for name in names}
-    meaning = dict.fromkeys(_HELMET, "helmet") | dict.fromkeys(_BARE, "no_helmet")
-    if plain & _BARE:
-        meaning["person"] = IGNORE  # bare heads have their own class, so this is a whole body
-    elif "hat" in plain and plain <= {"hat", "person", "dog"}:
-        meaning |= {"person": "no_helmet", "dog": "helmet"}  # SHWD, whose author says the three dogs are helmets
-    meaning |= {_plain(name): target for name, target in chosen.items()}
+    meaning = _known_meanings(names) | {_plain(name): target for name, target in chosen.items()}
 
     if unclear := sorted(name for name in names if _plain(name) not in meaning):
         raise DataError(
@@ -36,3 +30,19 @@ def map_classes(names: Collection[str], chosen: Mapping[str, str], root: Path) -
         )
     targets = {name: meaning[_plain(name)] for name in names}
     return {name: None if target == IGNORE else CLASS_NAMES.index(target) for name, target in targets.items()}
+
+
+def head_classes(names: Sequence[str]) -> list[int]:
+    """The places of those names that are known to stand for a helmet or a bare head."""
+    meaning = _known_meanings(names)
+    return [index for index, name in enumerate(names) if meaning.get(_plain(name), IGNORE) != IGNORE]
+
+
+def _known_meanings(names: Collection[str]) -> dict[str, str]:
+    plain = {_plain(name) for name in names}
+    meaning = dict.fromkeys(_HELMET, "helmet") | dict.fromkeys(_BARE, "no_helmet")
+    if plain & _BARE:
+        meaning["person"] = IGNORE  # bare heads have their own class, so this is a whole body
+    elif "hat" in plain and plain <= {"hat", "person", "dog"}:
+        meaning |= {"person": "no_helmet", "dog": "helmet"}  # SHWD, whose author says the three dogs are helmets
+    return meaning

@@ -37,7 +37,8 @@ class Dataset:
     def __init__(self, roots: Iterable[str | Path], class_map: Mapping[str, str] | None = None) -> None:
         self.roots = [Path(root).resolve() for root in roots]
         self._sets = {root: _read_set(root) for root in self.roots}
-        self._class_ids = {root: map_classes(found.names, class_map or {}, root) for root, found in self._sets.items()}
+        self.class_map = class_map or {}
+        self._class_ids = {root: map_classes(found.names, self.class_map, root) for root, found in self._sets.items()}
 
     def __str__(self) -> str:
         return " + ".join((root if root.is_dir() else root.parent).name for root in self.roots)

@@ -1,10 +1,12 @@
 """Scoring a detector on a labelled set, through the very path that it runs in use."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
 
 from edgehelmet.data import Sample
-from edgehelmet.detections import CLASS_NAMES
-from edgehelmet.errors import ModelError
+from edgehelmet.data.classes import map_classes
+from edgehelmet.detections import CLASS_NAMES, Detections
 from edgehelmet.evaluation.accuracy import EVAL_CONF, Accuracy, score
 from edgehelmet.folder import ModelFolder
 from edgehelmet.progress import track
@@ -12,15 +14,26 @@ from edgehelmet.runtime.detector import Detector
 
 
 def evaluate(
-    model: ModelFolder, precision: str, backend: str, samples: Sequence[Sample], shape: str | None = None
+    model: ModelFolder,
+    precision: str,
+    backend: str,
+    samples: Sequence[Sample],
+    shape: str | None = None,
+    class_map: Mapping[str, str] | None = None,
 ) -> Accuracy:
-    if model.manifest.class_names != CLASS_NAMES:
-        raise ModelError(
-            f"{model.manifest.name} has the classes {model.manifest.class_names}, and sets are read as {CLASS_NAMES}"
-        )
+    """`class_map` also says what the classes of another tool's model stand for."""
+    in_our_classes = class_mapper(model.manifest.class_names, class_map or {}, model.manifest.name)
     stream = Detector(model, precision, backend, EVAL_CONF, shape).stream(*(sample.path for sample in samples))
-    return score(
-        samples,
-        [found for _, found in track(stream, f"Evaluating {backend} {precision}", len(samples))],
-        model.manifest.conf,
-    )
+    found = [in_our_classes(each) for _, each in track(stream, f"Evaluating {backend} {precision}", len(samples))]
+    return score(samples, found, model.manifest.conf)
+
+
+def class_mapper(names: Sequence[str], class_map: Mapping[str, str], model: str) -> Callable[[Detections], Detections]:
+    meanings = map_classes(names, {} if tuple(names) == CLASS_NAMES else class_map, f"The model {model}")
+    ours = np.array([-1 if meanings[name] is None else meanings[name] for name in names], np.int32)
+
+    def in_our_classes(found: Detections) -> Detections:
+        kept = ours[found.class_ids] >= 0
+        return Detections(found.xyxy[kept], found.scores[kept], ours[found.class_ids[kept]])
+
+    return in_our_classes

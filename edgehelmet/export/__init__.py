@@ -1,1 +1,1 @@
-"""From a checkpoint to a model folder."""
+"""From a checkpoint, or another tool's ONNX file, to a model folder."""

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from edgehelmet.backends.base import HostNetwork
 from edgehelmet.data import Dataset, Sample
+from edgehelmet.data.classes import head_classes
 from edgehelmet.detections import CLASS_NAMES
 from edgehelmet.errors import ModelError
 from edgehelmet.heads import Layout
@@ -58,16 +59,18 @@ def choose_reference(
     network: HostNetwork, layout: Layout, pictures: list[Image], class_names: tuple[str, ...], dataset: Dataset | None
 ) -> Reference:
     """The picture with the most of the weakest class. One in which the model saw nothing would pass a blind engine."""
-    pipeline = HostPipeline(network, SHAPE, 1, layout)
+    pipeline, needed = HostPipeline(network, SHAPE, 1, layout), head_classes(class_names)
 
     def weakest_class(picture: Image) -> float:
         found = pipeline([picture], Thresholds(CONFIDENT))[0]
-        return float(np.bincount(found.class_ids, found.scores, len(class_names)).min())
+        totals = np.bincount(found.class_ids, found.scores, len(class_names))
+        return float(totals[needed].min() if needed else totals.max())
 
     best = max(pictures, key=weakest_class)
     if not weakest_class(best):
+        what = f"each of {', '.join(class_names[index] for index in needed)}" if needed else "anything"
         raise ModelError(
-            f"The model does not find each of {', '.join(class_names)} in {dataset or 'drawn pictures'}, so no engine "
+            f"The model does not find {what} in {dataset or 'drawn pictures'}, so no engine "
             f"could be checked against it. {'Train it longer.' if dataset else 'Pass --data with your own.'}"
         )
     return Reference(best[None], network(best[None]))

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 import onnx
 import onnx_ir as ir
+from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 from onnx_ir.passes.common import RemoveUnusedNodesPass
+
+from edgehelmet.errors import ModelError
 
 OPSET = 19  # the first with FP16 Q/DQ scales
 IR_VERSION = 9  # what Python 3.10's onnx and TensorRT 10.3 both read
@@ -87,3 +90,16 @@ def serialize(model: ir.Model) -> bytes:
 
 def deserialize(content: bytes) -> ir.Model:
     return ir.from_proto(onnx.load_model_from_string(content))
+
+
+def deserialize_alone(content: bytes, name: str) -> ir.Model:
+    """For a graph from elsewhere, which must not reach for other files."""
+    try:
+        model = deserialize(content)
+    except (DecodeError, ir.serde.SerdeError):
+        raise ModelError(f"{name} is not an ONNX file") from None
+    attributes = [attribute for node in model.graph for attribute in node.attributes.values()]
+    tensors = [value.const_value for value in model.graph.initializers.values()] + [each.value for each in attributes]
+    if model.functions or any(isinstance(tensor, ir.ExternalTensor | ir.Graph) for tensor in tensors):
+        raise ModelError(f"{name} refers to other files or graphs")
+    return model

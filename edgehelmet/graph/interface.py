@@ -19,11 +19,14 @@ def take_bytes(model: ir.Model) -> None:
     edit = Editor(model)
     images = model.graph.inputs[0]
     assert images.shape is not None and images.dtype is not None
-    for stem in images.consumers():
+    stems = images.consumers() if all(node.op_type == "Conv" for node in images.consumers()) else []
+    for stem in stems:
         stem.replace_input_with(1, edit.constant(array_of(inputs_of(stem)[1])[:, ::-1]))
     batch, channels, height, width = images.shape
     canvases = ir.val("canvases", ir.DataType.UINT8, ir.Shape([batch, height, width, channels]))
     planes = edit.op("Transpose", edit.op("Cast", canvases, to=images.dtype), perm=[0, 3, 1, 2])
+    if not stems:  # early YOLOv5 slices its input first
+        planes = edit.op("Gather", planes, np.array([2, 1, 0], np.int64), axis=1)
     scaled = edit.op("Mul", planes, np.array(1 / 255, images.dtype.numpy()))
     images.replace_all_uses_with(scaled)
     model.graph.inputs[0] = canvases

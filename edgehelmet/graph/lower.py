@@ -1,12 +1,10 @@
 """From a model folder's one graph to the graph that a backend builds."""
 
 import onnx_ir as ir
-from google.protobuf.message import DecodeError
 
-from edgehelmet.errors import ModelError
 from edgehelmet.folder import GRAPH, ModelFolder
 from edgehelmet.graph.carafe import lower_to_ops
-from edgehelmet.graph.edit import deserialize, serialize
+from edgehelmet.graph.edit import deserialize_alone, serialize
 from edgehelmet.graph.interface import fix_shape, give_boxes_channels_last, take_bytes
 from edgehelmet.graph.precision import to_fp16, unpack_weights
 from edgehelmet.graph.qdq import INT8_MAX, drop_repeated_qdq, insert_qdq, store_unsigned
@@ -15,14 +13,7 @@ from edgehelmet.spec import EngineSpec
 
 def load_graph(model: ModelFolder) -> ir.Model:
     """In FP32, with CARAFE as one node, for any shape."""
-    try:
-        graph = deserialize(model.read(GRAPH))
-    except DecodeError:
-        raise ModelError(f"{model.path / GRAPH} is not an ONNX file") from None
-    attributes = [attribute for node in graph.graph for attribute in node.attributes.values()]
-    tensors = [value.const_value for value in graph.graph.initializers.values()] + [each.value for each in attributes]
-    if graph.functions or any(isinstance(tensor, ir.ExternalTensor | ir.Graph) for tensor in tensors):
-        raise ModelError(f"{model.path / GRAPH} refers to other files or graphs, which no graph of ours does")
+    graph = deserialize_alone(model.read(GRAPH), str(model.path / GRAPH))
     unpack_weights(graph)
     return graph
 

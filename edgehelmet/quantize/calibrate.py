@@ -58,7 +58,7 @@ def _measure(model: ModelFolder, canvases: Iterable[Image]) -> tuple[dict[str, f
     histograms: dict[str, Histogram] = {}
     for group in scale_groups(load_graph(model)):
         histograms |= dict.fromkeys((str(value.name) for value in group), Histogram())
-    del histograms[INPUT_NAME]
+    histograms.pop(INPUT_NAME, None)
 
     used = 0
     for shape, alike in itertools.groupby(canvases, lambda canvas: Shape(*canvas.shape[:2])):

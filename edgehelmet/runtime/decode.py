@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgehelmet.detections import Detections
-from edgehelmet.heads import ANCHORS, BINS, MAX_LOG_SIZE, Layout
+from edgehelmet.folder import Manifest
+from edgehelmet.heads import ANCHORS, BINS, MAX_LOG_SIZE, NMS_IOU, Layout
 from edgehelmet.runtime.letterbox import Placement
 
-NMS_IOU = 0.6
 _BIN_MOMENTS = np.stack([np.arange(BINS), np.ones(BINS)], axis=1).astype(np.float32)
 _SIDE_SIGNS = np.array([-1, -1, 1, 1], np.float32)
 
@@ -21,6 +21,11 @@ _SIDE_SIGNS = np.array([-1, -1, 1, 1], np.float32)
 class Thresholds:
     conf: float
     iou: float = NMS_IOU
+    per_class: bool = False
+
+    @classmethod
+    def of(cls, manifest: Manifest, conf: float) -> "Thresholds":
+        return cls(conf, manifest.nms_iou, manifest.nms_per_class)
 
     @property
     def logit(self) -> float:
@@ -36,14 +41,16 @@ _Candidates = tuple[NDArray[np.float32], NDArray[np.float32]]
 def decode(
     outputs: Sequence[NDArray[np.float32]], layout: Layout, place: Placement, thresholds: Thresholds
 ) -> Detections:
-    """Boxes from one image's head tensors [C, H, W], in the order of edgehelmet.heads.
+    """Boxes from one image's head tensors [C, H, W], in the order of edgehelmet.heads. Each has its best class."""
+    xyxy, logits = candidates(outputs, layout, thresholds.logit)
+    best, class_ids = logits.max(axis=0), logits.argmax(axis=0).astype(np.int32)
+    kept = _suppress(xyxy, best, class_ids, thresholds)
+    return to_detections(xyxy[kept], best[kept], class_ids[kept], place)
 
-    A head wears a helmet or does not, so each box gives its best class, and NMS works across classes.
-    """
-    xyxy, logits = (_anchored if layout.anchors else _anchor_free)(outputs, layout, thresholds.logit)
-    best = logits.max(axis=0)
-    kept = _suppress(xyxy, best, thresholds.iou)
-    return to_detections(xyxy[kept], best[kept], logits[:, kept].argmax(axis=0).astype(np.int32), place)
+
+def candidates(outputs: Sequence[NDArray[np.float32]], layout: Layout, min_logit: float) -> _Candidates:
+    """Before NMS: by level, then anchor, row and column."""
+    return (_anchored if layout.anchors else _anchor_free)(outputs, layout, min_logit)
 
 
 def _anchor_free(outputs: Sequence[NDArray[np.float32]], layout: Layout, min_logit: float) -> _Candidates:
@@ -72,7 +79,10 @@ def _anchored(outputs: Sequence[NDArray[np.float32]], layout: Layout, min_logit:
     raw, cell = np.concatenate(box_logits), np.concatenate(cells)
     centres = (cell[:, :2] + 0.5 + np.tanh(raw[:, :2] / 2) * (layout.anchors.reach / 2)) * cell[:, 2:]
     sizes = np.array(layout.anchors.sizes, np.float32)[np.concatenate(anchor_ids)]
-    halves = sizes / 2 * np.exp(raw[:, 2:].clip(-MAX_LOG_SIZE, MAX_LOG_SIZE))
+    if layout.anchors.growth == "exp":
+        halves = sizes / 2 * np.exp(raw[:, 2:].clip(-MAX_LOG_SIZE, MAX_LOG_SIZE))
+    else:
+        halves = sizes / 2 * np.square(1 + np.tanh(raw[:, 2:] / 2))
 
     # The logit of sigmoid(objectness) * sigmoid(class), from the odds against each.
     odds = np.exp(-np.concatenate(class_logits).T.clip(-40, 40))
@@ -97,10 +107,19 @@ def _distances(box_logits: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.asarray(moments[:, 0] / moments[:, 1], np.float32).reshape(-1, 4)
 
 
-def _suppress(xyxy: NDArray[np.float32], logits: NDArray[np.float32], iou: float) -> NDArray[np.intp]:
+def _suppress(
+    xyxy: NDArray[np.float32], logits: NDArray[np.float32], class_ids: NDArray[np.int32], thresholds: Thresholds
+) -> NDArray[np.intp]:
     """Indices that greedy NMS keeps, best first; of equal scores the earlier cell wins. There is no cap."""
     order = np.argsort(-logits, kind="stable")
     xywh = xyxy[order]
     xywh[:, 2:] -= xywh[:, :2]
-    kept = cv2.dnn.NMSBoxes(xywh.tolist(), [1.0] * len(order), 0.0, iou)  # its own sort is stable
-    return order[np.asarray(kept, np.intp)]
+    groups = class_ids[order] * thresholds.per_class
+    kept = np.zeros(len(order), bool)
+    for group in set(groups.tolist()):
+        members = np.flatnonzero(groups == group)
+        chosen = cv2.dnn.NMSBoxes(
+            xywh[members].tolist(), [1.0] * len(members), 0.0, thresholds.iou
+        )  # its sort is stable
+        kept[members[np.asarray(chosen, np.intp)]] = True
+    return order[kept]

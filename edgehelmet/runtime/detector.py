@@ -51,7 +51,7 @@ class Detector:
         if isinstance(frame, str | os.PathLike):
             frame = read_image(Path(frame))
         with self._lock:
-            return self.prepare(*frame_size(frame)).pipeline([frame], Thresholds(self.conf))[0]
+            return self.prepare(*frame_size(frame)).pipeline([frame], Thresholds.of(self.model.manifest, self.conf))[0]
 
     def stream(
         self, *sources: str | os.PathLike[str], on_error: Callable[[DataError], None] | None = None

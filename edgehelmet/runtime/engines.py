@@ -119,7 +119,7 @@ def _fastest(model: ModelFolder, engines: list[Engine]) -> Engine:
     for _ in range(31):  # in turns, so that a GPU that is still raising its clock favours neither
         for engine, times in zip(engines, seconds, strict=True):
             started = time.perf_counter()
-            engine.pipeline(frames, Thresholds(model.manifest.conf))
+            engine.pipeline(frames, Thresholds.of(model.manifest, model.manifest.conf))
             times.append(time.perf_counter() - started)
     medians = [statistics.median(times) for times in seconds]
     return engines[medians.index(min(medians))]

@@ -20,6 +20,7 @@ from edgehelmet.shapes import Shape
 from edgehelmet.spec import EngineSpec
 
 FLOAT_TOLERANCE = 0.01  # of head_error; the weights are stored in FP16
+HOPELESS_LOGIT = -14  # a score of one in a million: how far below that a class lies changes no box
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +42,11 @@ class Reference:
 def head_error(found: Heads, expected: Heads) -> float:
     """The largest error of any tensor in any batch slot, as a share of how much that tensor varies over the picture."""
     errors = []
-    for got, wanted in zip(found, expected, strict=True):
+    for index, (got, wanted) in enumerate(zip(found, expected, strict=True)):
         if got.shape != wanted.shape:
             return np.inf
+        if index % 2:
+            got, wanted = np.maximum(got, HOPELESS_LOGIT), np.maximum(wanted, HOPELESS_LOGIT)
         spread = np.sqrt(wanted.var(axis=(2, 3)).mean(axis=1))
         errors.append(np.sqrt(np.square(got - wanted).mean(axis=(1, 2, 3))) / np.maximum(spread, 1))
     return float(np.nan_to_num(np.max(errors), nan=np.inf, posinf=np.inf))

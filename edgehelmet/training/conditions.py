@@ -24,7 +24,11 @@ def recolour(images: Tensor, matrices: ArrayLike) -> Tensor:
     """Multiply each pixel by a matrix [3, 3], or by its picture's own [N, 3, 3]."""
     pixels = images.permute(0, 2, 3, 1)
     # Eight pixels at a time: a product only three wide takes a CPU four times as long.
-    return (pixels.reshape(len(images), -1, 24) @ beside(images, np.kron(np.eye(8), matrices)).mT).view(pixels.shape).permute(0, 3, 1, 2)
+    return (
+        (pixels.reshape(len(images), -1, 24) @ beside(images, np.kron(np.eye(8), np.asarray(matrices, np.float64))).mT)
+        .view(pixels.shape)
+        .permute(0, 3, 1, 2)
+    )
 
 
 def _each(images: Tensor, rng: np.random.Generator, least: float, most: float, channels: int = 1) -> Tensor:

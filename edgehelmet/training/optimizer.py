@@ -46,7 +46,9 @@ class Optimizer(torch.optim.Optimizer):
             return
         kernels = [unit.conv.weight for unit in model.modules() if isinstance(unit, ConvUnit)]
         # torch's Muon takes matrices only, so it gets views that share the kernels' memory.
-        self._matrices = {each: _as_matrix(each.detach()) for each in kernels if each.requires_grad and each.shape[1] > 3}
+        self._matrices = {
+            each: _as_matrix(each.detach()) for each in kernels if each.requires_grad and each.shape[1] > 3
+        }
         rest = [parameter for parameter in learning if parameter not in self._matrices]
         self._parts = {
             "muon": torch.optim.Muon(self._matrices.values(), recipe.rate, recipe.weight_decay, recipe.momentum),

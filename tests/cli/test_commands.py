@@ -67,9 +67,8 @@ def test_deploy_with_no_arguments(cli, tmp_path):
         and "generated drawings" in (out / "report.html").read_text()
     )
     assert {result["precision"] for result in report["results"]} == {"fp32", "fp16", "int8"}
-    assert all(
-        result["accuracy"] is None and (result["speedup"] is not None) == HAS_TORCH for result in report["results"]
-    )
+    assert all(result["accuracy"] is None for result in report["results"])
+    assert report["results"][0]["speedup"] == 1 and ("speed of pytorch FP32" in done.stdout) == HAS_TORCH
     assert HAS_TORCH or "pip install" in report["not_run"][0]["why"]
 
     shutil.move(out, tmp_path / "on the device")

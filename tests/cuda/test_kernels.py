@@ -8,7 +8,7 @@ pytest.importorskip("cuda.bindings")
 from edgehelmet.cuda.carafe import CarafeKernel
 from edgehelmet.cuda.driver import Stream
 from edgehelmet.cuda.pipeline import CudaPipeline
-from edgehelmet.heads import Layout
+from edgehelmet.heads import Anchors, Layout
 from edgehelmet.runtime.decode import Thresholds, decode
 from edgehelmet.runtime.letterbox import Placement, letterbox, network_input
 from edgehelmet.shapes import Shape
@@ -60,10 +60,11 @@ def test_letterbox(gpu, dtype):
         (1, 0.6, 2, FREE),
         (0.7, 0.6, None, ANCHORED),
         (0.3, 0.4, None, THREE_SCALES),
+        (0.4, 0.45, None, Layout(3, Anchors(THREE_SCALES.anchors.sizes, 2, "square"))),
     ],
 )
 def test_decode_and_nms(gpu, dtype, conf, iou, reach, layout):
-    shape, thresholds = Shape(160, 224), Thresholds(conf, iou)
+    shape, thresholds = Shape(160, 224), Thresholds(conf, iou, per_class=layout.classes > 2)
     heads = [
         head.astype(dtype).astype(np.float32)
         for head in random_heads(np.random.default_rng(1), 3, shape, layout, reach)

@@ -28,7 +28,7 @@ struct Job {
     int top, left, height, width;  // where the frame lies in the network's input
     float min_logit, max_iou;
     int candidates;  // uploaded as 0; decode counts it up
-    int unused;
+    int per_class;   // whether NMS keeps the classes apart
 };
 
 // One box for each cell: a level of an anchor-free network, or one anchor of a level.
@@ -44,7 +44,7 @@ struct Heads {
     int classes, cells;
     int box_channels, class_channels;  // of a whole output, which sets the step from slot to slot
     float reach;                       // 0 without anchors
-    int unused;
+    int squares;                       // whether a side grows as in YOLOv5, and not by exp
 };
 
 struct alignas(16) Box {

@@ -25,12 +25,18 @@ __device__ inline Box free_box(const T* sides, int plane, float x, float y, floa
     };
 }
 
+__device__ inline float growth(float logit, bool squares) {
+    if (!squares) return expf(within(logit, MAX_LOG_SIZE));
+    const float root = 1 + tanhf(logit / 2);
+    return root * root;
+}
+
 template <typename T>
-__device__ inline Box anchored_box(const T* logits, int plane, float x, float y, const Grid& grid, float reach) {
+__device__ inline Box anchored_box(const T* logits, int plane, float x, float y, const Grid& grid, float reach, bool squares) {
     x = (x + tanhf(float(logits[0]) / 2) * (reach / 2)) * grid.stride;
     y = (y + tanhf(float(logits[plane]) / 2) * (reach / 2)) * grid.stride;
-    const float half_width = grid.anchor_width / 2 * expf(within(float(logits[2 * plane]), MAX_LOG_SIZE));
-    const float half_height = grid.anchor_height / 2 * expf(within(float(logits[3 * plane]), MAX_LOG_SIZE));
+    const float half_width = grid.anchor_width / 2 * growth(float(logits[2 * plane]), squares);
+    const float half_height = grid.anchor_height / 2 * growth(float(logits[3 * plane]), squares);
     return {x - half_width, y - half_height, x + half_width, y + half_height};
 }
 
@@ -69,7 +75,7 @@ __device__ void decode(Job* jobs, const Heads& heads, Candidate* __restrict__ ca
 
     const T* logits = static_cast<const T*>(grid.boxes) + slot * heads.box_channels * plane + place;
     const float x = place % grid.width + 0.5f, y = place / grid.width + 0.5f;
-    const Box box = anchored ? anchored_box(logits, plane, x, y, grid, heads.reach) : free_box(logits, plane, x, y, grid.stride);
+    const Box box = anchored ? anchored_box(logits, plane, x, y, grid, heads.reach, heads.squares) : free_box(logits, plane, x, y, grid.stride);
     candidates[slot * heads.cells + atomicAdd(&jobs[slot].candidates, 1)] = {box, make_key(best, cell), best, class_id};
     rivals[slot * heads.cells + cell] = 0;
 }
