@@ -22,7 +22,7 @@ from edgehelmet.benchmark.turns import time_turn
 from edgehelmet.data import Dataset, Sample
 from edgehelmet.evaluation.accuracy import EVAL_CONF, Accuracy, score
 from edgehelmet.evaluation.evaluate import class_mapper, evaluate
-from edgehelmet.quantize.calibrate import choose_samples
+from edgehelmet.quantize.sample import choose_samples
 
 CALIBRATION_IMAGES = 304
 PEER_CONF = 0.25  # its default

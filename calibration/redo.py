@@ -1,21 +1,24 @@
-"""Calibrate the bundled models again, and list the images that they saw: python calibration/redo.py SHWD"""
+"""Calibrate bundled models again, and list the images that they saw: python calibration/redo.py SHWD [MODEL...]"""
 
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
+from edgehelmet.calibration import DEFAULT_MAX_DROP
 from edgehelmet.data import Dataset
 from edgehelmet.locate import bundled_names, locate_model
-from edgehelmet.quantize.calibrate import DEFAULT_IMAGES, calibrate, choose_samples
+from edgehelmet.quantize.calibrate import calibrate
+from edgehelmet.quantize.sample import from_dataset
 
-SEED = 0
 
-
-def main(shwd: Path) -> None:
-    dataset = Dataset([shwd])
-    for model in map(locate_model, bundled_names()):
-        model.with_calibration(calibrate(model, dataset, DEFAULT_IMAGES, SEED), overwrite=True)
-    stems = sorted(sample.path.stem for sample in choose_samples(dataset.training_split(), DEFAULT_IMAGES, SEED))
+def main(shwd: Path, models: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    material = from_dataset(Dataset([shwd]))
+    for model in map(locate_model, models or bundled_names()):
+        calibration = calibrate(model, material, DEFAULT_MAX_DROP)
+        model.with_calibration(calibration, overwrite=True)
+        print(f"{model.manifest.name}: {calibration.search}")
+    stems = sorted(sample.path.stem for sample in material.measured)
     Path(__file__).with_name("images.txt").write_text("".join(f"{stem}\n" for stem in stems))
 
 

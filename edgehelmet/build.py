@@ -4,8 +4,11 @@ import logging
 from collections.abc import Iterator
 from pathlib import Path
 
+import pydantic
+
 from edgehelmet.backends.base import Backend
 from edgehelmet.backends.cache import cached_engine
+from edgehelmet.backends.layers import EngineLayer, summarize
 from edgehelmet.backends.registry import open_backend
 from edgehelmet.errors import UserError
 from edgehelmet.files import write_files
@@ -20,7 +23,7 @@ log = logging.getLogger(__name__)
 
 def build_engines(
     model: ModelFolder, backend_name: str, sm: int | None, precision: str, carafe: str, shape: Shape, batch: int
-) -> Iterator[tuple[Backend, EngineSpec, Path]]:
+) -> Iterator[tuple[Backend, EngineSpec, Path, list[EngineLayer]]]:
     """For `auto`, a GPU gets both FP16 and INT8, and a CPU the one that Detector would take."""
     if sm is None:
         backend = next(usable_backends(backend_name, precision))
@@ -40,20 +43,31 @@ def build_engines(
     for each in precisions:
         spec = EngineSpec(each, shape, batch, lowerings[0])
         if sm is not None:
-            yield backend, spec, cached_engine(model, backend, spec)
+            yield backend, spec, cached_engine(model, backend, spec), []
             continue
         engine = (best_lowering if carafe == "auto" else open_engine)(model, backend, spec)
-        log.info("Verified %s", engine)
-        yield backend, engine.spec, engine.path
+        layers = engine.network.layers()
+        log.info("Verified %s%s", engine, f" ({summarize(layers)})" if layers else "")
+        yield backend, engine.spec, engine.path, layers
     if sm is not None:
         log.warning("These engines were built, not run: only a GPU can check them against the reference output.")
 
 
-def hand_out(model: ModelFolder, backend: Backend, spec: EngineSpec, engine: Path, out: Path, overwrite: bool) -> Path:
-    """Copy an engine with its record, and for a GPU the ONNX file that it was built from."""
+def hand_out(
+    model: ModelFolder,
+    backend: Backend,
+    spec: EngineSpec,
+    engine: Path,
+    layers: list[EngineLayer],
+    out: Path,
+    overwrite: bool,
+) -> Path:
+    """Copy an engine with its record and its layers, and for a GPU the ONNX file that it was built from."""
     target = f"-{backend.hardware.replace('_', '')}" if backend.name == "tensorrt-rtx" else ""
     stem = f"{model.manifest.name}-{backend.name}{target}-{spec}"
     files = {f"{stem}.engine": engine.read_bytes(), f"{stem}.json": engine.with_suffix(".json").read_bytes()}
+    if layers:
+        files[f"{stem}.layers.json"] = pydantic.TypeAdapter(list[EngineLayer]).dump_json(layers, indent=1)
     if backend.on_gpu:
         files[f"{stem}.onnx"] = gpu_graph(model, spec)
     write_files(out, files, overwrite)

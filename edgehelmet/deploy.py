@@ -1,6 +1,7 @@
 """The main job: from a model to a model folder, verified engines and a report."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from edgehelmet.backends.registry import AUTO_ORDER, open_backend
 from edgehelmet.benchmark.report import REPORT_HTML, REPORT_JSON, Machine, NotRun, Report, Result
 from edgehelmet.benchmark.timing import FRAME_HEIGHT, FRAME_WIDTH, full_hd_frames, race
 from edgehelmet.benchmark.turns import time_turn
+from edgehelmet.calibration import DEFAULT_MAX_DROP
 from edgehelmet.data import Dataset
 from edgehelmet.drawing import draw
 from edgehelmet.errors import BackendUnavailable, Incomplete, UserError
@@ -19,9 +21,9 @@ from edgehelmet.evaluation.evaluate import evaluate
 from edgehelmet.folder import GRAPH, MANIFEST, ModelFolder
 from edgehelmet.locate import locate_model
 from edgehelmet.progress import track
-from edgehelmet.quantize.calibrate import calibrate
+from edgehelmet.quantize.folder import write_calibrated
 from edgehelmet.runtime.detector import Detector
-from edgehelmet.runtime.engines import ENGINE_FAULTS, Engine, usable_backends
+from edgehelmet.runtime.engines import ENGINE_FAULTS, Engine, remember_int8_speed, usable_backends
 from edgehelmet.spec import PRECISIONS
 
 log = logging.getLogger(__name__)
@@ -36,6 +38,8 @@ class _Contender:
 def deploy(
     model: str | None,
     dataset: Dataset | None,
+    footage: Sequence[Path],
+    max_drop: float | None,
     split: str | None,
     backend: str,
     out: Path,
@@ -44,7 +48,7 @@ def deploy(
 ) -> Report:
     next(usable_backends(backend, "auto"))  # a wrong name fails before any work is done
     split, samples = dataset.held_out(split) if dataset else (None, [])
-    folder = _write_model_folder(model, dataset, out, overwrite)
+    folder = _write_model_folder(model, dataset, footage, max_drop, out, overwrite)
     contenders, not_run = _open_contenders(folder, backend)
 
     frames = full_hd_frames(samples)
@@ -61,6 +65,7 @@ def deploy(
                 folder, engine.spec.precision, engine.backend.name, samples, one_shape, dataset.class_map
             )
         results.append(Result.of(engine, latency, accuracy))
+    default, why_not_int8 = _choose_default(folder, contenders, results)
     report = Report(
         command=command,
         machine=Machine(),
@@ -72,22 +77,53 @@ def deploy(
         split=split,
         accuracy_shape=one_shape,
         results=results,
+        default=default,
+        why_not_int8=why_not_int8,
+        search=folder.calibration.search if folder.calibration else None,
         not_run=not_run,
     )
-    fastest = contenders[results.index(report.fastest)].detector
-    examples = [draw(frame, fastest(frame), fastest.class_names) for frame in frames[::3]]
+    detector = contenders[default].detector
+    examples = [draw(frame, detector(frame), detector.class_names) for frame in frames[::3]]
     report.write(out, [np.asarray(cv2.resize(each, None, fx=0.5, fy=0.5), np.uint8) for each in examples])
     return report
 
 
-def _write_model_folder(model: str | None, dataset: Dataset | None, out: Path, overwrite: bool) -> ModelFolder:
+def _write_model_folder(
+    model: str | None,
+    dataset: Dataset | None,
+    footage: Sequence[Path],
+    max_drop: float | None,
+    out: Path,
+    overwrite: bool,
+) -> ModelFolder:
     for name in (REPORT_JSON, REPORT_HTML):
         if (out / name).exists() and not (out / MANIFEST).exists() and not overwrite:
             raise UserError(f"{out} holds a {name} that is not ours. Choose another --out, or add --overwrite.")
-    folder = locate_model(model, dataset).copy_to(out, overwrite)
-    if folder.calibration is None and dataset and dataset.has("train"):
-        return folder.with_calibration(calibrate(folder, dataset))
-    return folder
+    can_calibrate = footage or (dataset and dataset.has("train"))
+    if max_drop is not None and not can_calibrate:
+        raise UserError("--max-drop needs images to calibrate on: --data with a train split, or --footage")
+    folder = locate_model(model, dataset)
+    if not can_calibrate:
+        return folder.copy_to(out, overwrite)
+    return write_calibrated(
+        folder, dataset, footage, DEFAULT_MAX_DROP if max_drop is None else max_drop, out, overwrite
+    )
+
+
+def _choose_default(folder: ModelFolder, contenders: list[_Contender], results: list[Result]) -> tuple[int, str | None]:
+    """The place of the engine to deploy, and why that is not INT8. `auto` is told of an INT8 that is no faster."""
+    order = sorted(range(len(results)), key=lambda index: results[index].latency.p50_ms)
+    in_float = [index for index in order if results[index].precision != "int8"]
+    for index in set(order) - set(in_float):
+        backend = contenders[index].engine.backend
+        rivals = [other for other in in_float if results[other].backend == backend.name]
+        is_faster = not rivals or order.index(index) < order.index(rivals[0])
+        remember_int8_speed(folder, backend, is_faster)
+        if in_float and folder.calibration and folder.calibration.misses_budget:
+            return in_float[0], "INT8 misses its accuracy budget."
+        if not is_faster:
+            return in_float[0], "INT8 is no faster on this machine, so the float engine is the default here."
+    return order[0], None
 
 
 def _open_contenders(folder: ModelFolder, backend: str) -> tuple[list[_Contender], list[NotRun]]:

@@ -19,6 +19,9 @@ class Detections:
     def __len__(self) -> int:
         return len(self.scores)
 
+    def best(self, count: int) -> "Detections":
+        return Detections(self.xyxy[:count].copy(), self.scores[:count].copy(), self.class_ids[:count].copy())
+
     def above(self, conf: float) -> "Detections":
         kept = self.scores > conf
         return Detections(self.xyxy[kept], self.scores[kept], self.class_ids[kept])

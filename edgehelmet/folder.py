@@ -6,6 +6,7 @@ from typing import Annotated, Literal, TypeVar
 
 import pydantic
 
+from edgehelmet.calibration import Calibration, Provenance
 from edgehelmet.errors import Incomplete, ModelError, first_problem
 from edgehelmet.files import sha256, write_files
 from edgehelmet.heads import NMS_IOU, Anchors, Layout
@@ -18,7 +19,6 @@ CALIBRATION = "calibration.json"
 MAX_FILE_BYTES = 2_000_000_000
 
 Record = TypeVar("Record", bound=pydantic.BaseModel)
-Provenance = dict[str, str | int | float]
 Name = Annotated[str, pydantic.Field(pattern=r"^\w[\w.+-]{0,63}$")]  # it goes into file names
 Size = Annotated[int, pydantic.Field(ge=32, le=4096, multiple_of=32)]  # of the input's long side
 Confidence = Annotated[float, pydantic.Field(gt=0, lt=1)]
@@ -39,13 +39,6 @@ class Manifest(pydantic.BaseModel, frozen=True):
     @property
     def layout(self) -> Layout:
         return Layout(len(self.class_names), self.anchors)
-
-
-class Calibration(pydantic.BaseModel, frozen=True):
-    format_version: Literal[1] = 1
-    graph_sha256: str
-    provenance: Provenance
-    ranges: dict[str, Annotated[float, pydantic.Field(gt=0, lt=1e6)]]  # by tensor: the magnitude that becomes 127
 
 
 def to_json(record: pydantic.BaseModel) -> bytes:

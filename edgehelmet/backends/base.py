@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from edgehelmet.backends.layers import EngineLayer
+from edgehelmet.calibration import Quantization
 from edgehelmet.folder import ModelFolder
 from edgehelmet.images import Image
 from edgehelmet.spec import EngineSpec, Lowering, Precision
@@ -16,13 +18,19 @@ from edgehelmet.spec import EngineSpec, Lowering, Precision
 Heads = list[NDArray[np.float32]]
 
 
-class HostNetwork(ABC):
+class BuiltNetwork:
+    def layers(self) -> list[EngineLayer]:
+        """Empty where the backend cannot tell."""
+        return []
+
+
+class HostNetwork(BuiltNetwork, ABC):
     @abstractmethod
     def __call__(self, canvases: Image) -> Heads:
         """From letterboxed BGR [N, H, W, 3] to the head tensors, which may be views that the next call overwrites."""
 
 
-class DeviceNetwork(ABC):
+class DeviceNetwork(BuiltNetwork, ABC):
     dtype: str  # of the input and the outputs: float32 or float16
 
     @abstractmethod
@@ -47,6 +55,12 @@ class Backend(ABC):
 
     @abstractmethod
     def load(self, spec: EngineSpec, engine: Path) -> HostNetwork | DeviceNetwork: ...
+
+
+class HostBackend(Backend):
+    @abstractmethod
+    def network(self, model: ModelFolder, spec: EngineSpec, trial: Quantization | None) -> HostNetwork:
+        """Built in memory and not verified, with `trial` in place of the model's calibration."""
 
 
 def as_planes(outputs: Sequence[NDArray[np.floating]]) -> Heads:

@@ -7,7 +7,8 @@ from pathlib import Path
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as _native
 
-from edgehelmet.backends.base import Backend, Heads, HostNetwork, as_planes, cpu_name
+from edgehelmet.backends.base import Heads, HostBackend, HostNetwork, as_planes, cpu_name
+from edgehelmet.calibration import Quantization
 from edgehelmet.folder import ModelFolder
 from edgehelmet.images import Image
 from edgehelmet.spec import EngineSpec
@@ -46,17 +47,20 @@ class OnnxRuntimeNetwork(HostNetwork):
         return as_planes(self._session.run(None, {self._input: canvases}))
 
 
-class OnnxRuntime(Backend):
+class OnnxRuntime(HostBackend):
     name = "onnxruntime"
     precisions = ("fp32", "int8", "fp16")  # it runs the other two graphs no faster
 
     def __init__(self) -> None:
         self.version, self.hardware = onnxruntime.__version__, cpu_name()
 
-    def build(self, model: ModelFolder, spec: EngineSpec) -> bytes:
+    def build(self, model: ModelFolder, spec: EngineSpec, trial: Quantization | None = None) -> bytes:
         from edgehelmet.graph.lower import cpu_graph
 
-        return cpu_graph(model, spec)
+        return cpu_graph(model, spec, trial=trial)
+
+    def network(self, model: ModelFolder, spec: EngineSpec, trial: Quantization | None) -> HostNetwork:
+        return OnnxRuntimeNetwork(self.build(model, spec, trial))
 
     def load(self, spec: EngineSpec, engine: Path) -> HostNetwork:
         return OnnxRuntimeNetwork(engine.read_bytes())

@@ -9,7 +9,9 @@ import cv2
 import numpy as np
 import openvino
 
-from edgehelmet.backends.base import Backend, Heads, HostNetwork, as_planes, cpu_name
+from edgehelmet.backends.base import Heads, HostBackend, HostNetwork, as_planes, cpu_name
+from edgehelmet.backends.layers import EngineLayer, precision_in
+from edgehelmet.calibration import Quantization
 from edgehelmet.errors import BuildFailed
 from edgehelmet.folder import ModelFolder
 from edgehelmet.images import Image
@@ -32,8 +34,17 @@ class OpenVinoNetwork(HostNetwork):
         self._request.infer(share_outputs=True)
         return self._outputs
 
+    def layers(self) -> list[EngineLayer]:
+        layers = []
+        for node in self._request.get_compiled_model().get_runtime_model().get_ordered_ops():
+            kind, precision = (node.get_rt_info()[key].astype(str) for key in ("layerType", "runtimePrecision"))
+            if kind not in ("Input", "Const", "Output"):
+                name, reformat = node.get_friendly_name(), kind in ("Reorder", "Convert")
+                layers.append(EngineLayer(name=name, kind=kind, precision=precision_in(precision), reformat=reformat))
+        return layers
 
-class OpenVino(Backend):
+
+class OpenVino(HostBackend):
     name = "openvino"
     precisions = ("int8", "fp32")
 
@@ -41,15 +52,12 @@ class OpenVino(Backend):
         self.version, self.hardware = openvino.__version__.split("-")[0], cpu_name()
 
     def build(self, model: ModelFolder, spec: EngineSpec) -> bytes:
-        from edgehelmet.graph.lower import cpu_graph
-
-        halved = spec.precision == "int8" and _saturates()
         engine = io.BytesIO()
-        try:
-            _compile(cpu_graph(model, spec, 63 if halved else 127), spec.precision).export_model(engine)
-        except RuntimeError as error:
-            raise BuildFailed(f"OpenVINO cannot build {spec}: {error}") from None
+        _compile_model(model, spec, None).export_model(engine)
         return engine.getvalue()
+
+    def network(self, model: ModelFolder, spec: EngineSpec, trial: Quantization | None) -> HostNetwork:
+        return OpenVinoNetwork(_compile_model(model, spec, trial))
 
     def load(self, spec: EngineSpec, engine: Path) -> HostNetwork:
         return OpenVinoNetwork(_core().import_model(io.BytesIO(engine.read_bytes()), "CPU", _settings(spec.precision)))
@@ -68,6 +76,16 @@ def _has_bfloat16() -> bool:
     """OpenVINO also claims it where only AVX2 is in use, and then has no softmax for it."""
     uses_avx512 = cv2.checkHardwareSupport(_AVX512_SKX) and "ONEDNN_MAX_CPU_ISA" not in os.environ
     return uses_avx512 and "BF16" in _core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def _compile_model(model: ModelFolder, spec: EngineSpec, trial: Quantization | None) -> openvino.CompiledModel:
+    from edgehelmet.graph.lower import cpu_graph
+
+    halved = spec.precision == "int8" and _saturates()
+    try:
+        return _compile(cpu_graph(model, spec, 63 if halved else 127, trial), spec.precision)
+    except RuntimeError as error:
+        raise BuildFailed(f"OpenVINO cannot build {spec}: {error}") from None
 
 
 def _compile(graph: bytes, precision: Precision) -> openvino.CompiledModel:

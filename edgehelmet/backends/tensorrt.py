@@ -1,6 +1,7 @@
 """TensorRT and TensorRT-RTX."""
 
 import importlib
+import json
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from edgehelmet.backends.base import Backend, DeviceNetwork
+from edgehelmet.backends.layers import EngineLayer, precision_in
 from edgehelmet.backends.tensorrt_builder import BuildJob
 from edgehelmet.cuda.driver import Gpu, current_gpu
 from edgehelmet.errors import BackendUnavailable, BuildFailed, CudaError
@@ -40,6 +42,23 @@ class TensorRtNetwork(DeviceNetwork):
         # An exception in the plugin is only printed, and reaches us as False.
         if not (all(context.set_tensor_address(*tensor) for tensor in tensors) and context.execute_async_v3(stream)):
             raise CudaError("TensorRT could not run the engine; its own message is above")
+
+    def layers(self) -> list[EngineLayer]:
+        engine: tensorrt.ICudaEngine = self._engine
+        inspector: tensorrt.EngineInspector = engine.create_engine_inspector()
+        trt: Any = sys.modules[type(inspector).__module__]
+        return inspected_layers(inspector.get_engine_information(trt.LayerInformationFormat.JSON))
+
+
+def inspected_layers(information: str) -> list[EngineLayer]:
+    """From the inspector's JSON. A layer's precision is that of its first input."""
+    layers = []
+    for layer in json.loads(information)["Layers"]:
+        if isinstance(layer, dict):  # an engine built without details lists only names
+            source, kind = (layer.get("Inputs") or [{}])[0], layer.get("LayerType", "")
+            precision = precision_in(source.get("Datatype") or source.get("Format/Datatype", ""))
+            layers.append(EngineLayer(name=layer["Name"], kind=kind, precision=precision, reformat="Reformat" in kind))
+    return layers
 
 
 class TensorRt(Backend):

@@ -47,6 +47,7 @@ def build(job: BuildJob) -> None:
 
     config: tensorrt.IBuilderConfig = builder.create_builder_config()
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, job.workspace_bytes)
+    config.profiling_verbosity = trt.ProfilingVerbosity.DETAILED  # so that the engine can list its layers
     if job.rtx_target:
         _configure_rtx(trt, config, job.rtx_target)
     else:

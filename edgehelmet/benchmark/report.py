@@ -12,7 +12,10 @@ import pydantic
 
 from edgehelmet import __version__
 from edgehelmet.backends.base import cpu_name
+from edgehelmet.backends.layers import EngineLayer, summarize
+from edgehelmet.benchmark.plots import accuracy_against_latency, sensitivity_plot
 from edgehelmet.benchmark.timing import Latency
+from edgehelmet.calibration import Search
 from edgehelmet.evaluation.accuracy import Accuracy
 from edgehelmet.files import write_atomically
 from edgehelmet.folder import to_json
@@ -39,6 +42,7 @@ class Result(pydantic.BaseModel):
     on_gpu: bool
     precision: Precision
     carafe: Lowering
+    layers: list[EngineLayer]  # empty where the backend cannot tell
     latency: Latency
     speedup: float = 1  # over the baseline, by the median
     accuracy: Accuracy | None = None
@@ -53,6 +57,7 @@ class Result(pydantic.BaseModel):
             on_gpu=engine.backend.on_gpu,
             precision=engine.spec.precision,
             carafe=engine.spec.carafe,
+            layers=engine.network.layers(),
             latency=latency,
             accuracy=accuracy,
         )
@@ -79,6 +84,9 @@ class Report(pydantic.BaseModel):
     split: str | None
     accuracy_shape: str | None  # None: each image went to the engine for its aspect ratio
     results: list[Result]
+    default: int  # the place in `results` of the engine to deploy
+    why_not_int8: str | None
+    search: Search | None
     not_run: list[NotRun]
 
     @pydantic.model_validator(mode="after")
@@ -96,24 +104,30 @@ class Report(pydantic.BaseModel):
         return min(self.results, key=lambda result: PRECISIONS.index(result.precision))
 
     @property
-    def fastest(self) -> Result:
-        return min(self.results, key=lambda result: result.latency.p50_ms)
+    def best(self) -> Result:
+        return self.results[self.default]
 
     def answer(self) -> str:
-        best = self.fastest
-        parts = [f"Fastest: {best.label}", f"{best.latency.p50_ms:.1f} ms from a 1080p frame to boxes"]
+        best = self.best
+        parts = [f"Deploy {best.label}: {best.latency.p50_ms:.1f} ms from a 1080p frame to boxes"]
         if best is not self.baseline:
             parts.append(f"{best.speedup:.1f}x the speed of {self.baseline.label}")
         if best is not self.baseline and (drop := best.map50_95_drop) is not None:
             parts.append(f"with mAP50-95 {abs(100 * drop):.2f} points {'lower' if drop > 0 else 'higher'}")
-        return ", ".join(parts) + ("." if best.accuracy else ". Accuracy was not measured: pass --data.")
+        unmeasured = None if best.accuracy else "Accuracy was not measured: pass --data."
+        return " ".join(filter(None, [", ".join(parts) + ".", self.why_not_int8, unmeasured]))
 
     def write(self, out: Path, examples: list[Image]) -> None:
         pages = jinja2.Environment(
             loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
         )
-        pictures = [base64.b64encode(to_jpeg(example)).decode() for example in examples]
-        write_atomically(out / REPORT_JSON, to_json(self))
-        write_atomically(
-            out / REPORT_HTML, pages.get_template("report.html.jinja").render(report=self, pictures=pictures).encode()
+        pages.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "summarize": summarize}
+        scored = [(each.label, each.latency.p50_ms, each.accuracy.map50_95) for each in self.results if each.accuracy]
+        page = pages.get_template("report.html.jinja").render(
+            report=self,
+            pictures=list(map(to_jpeg, examples)),
+            trade_off=accuracy_against_latency(scored) if scored else None,
+            sensitivity=sensitivity_plot(self.search.layers) if self.search else None,
         )
+        write_atomically(out / REPORT_JSON, to_json(self))
+        write_atomically(out / REPORT_HTML, page.encode())

@@ -15,6 +15,10 @@ Data = Annotated[list[Path] | None, typer.Option(help="A Pascal VOC, YOLO or COC
 ClassMap = Annotated[
     list[str] | None, typer.Option("--map", metavar="NAME=CLASS", help="Read a class as helmet, no_helmet or ignore.")
 ]
+Footage = Annotated[
+    list[Path] | None, typer.Option(help="Calibrate INT8 on this video or folder, which needs no labels.")
+]
+MaxDrop = Annotated[float | None, typer.Option(help="The points of mAP50-95 that INT8 may lose. [default: 0.5]")]
 Split = Annotated[str | None, typer.Option(help="The split to score. [default: each set's test, else its val]")]
 Precision = Annotated[str, typer.Option(help="auto, fp32, fp16 or int8.")]
 Backend = Annotated[str, typer.Option(help="auto, tensorrt, tensorrt-rtx, openvino, onnxruntime or pytorch.")]

@@ -24,22 +24,30 @@ def export(
 
 
 def calibrate(
-    data: options.Data,
+    data: options.Data = None,
     class_map: options.ClassMap = None,
+    footage: options.Footage = None,
     model: options.Model = None,
-    images: Annotated[int, typer.Option(min=16, help="How many training images to measure.")] = 256,
+    max_drop: options.MaxDrop = None,
+    images: Annotated[int, typer.Option(min=16, help="How many images to measure.")] = 256,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     out: options.Out = Path("runs/model"),
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write a model folder with INT8 ranges from a set's train split."""
+    """Write a model folder with the fastest INT8 graph within an accuracy budget."""
+    from edgehelmet.calibration import DEFAULT_MAX_DROP
     from edgehelmet.locate import locate_model
-    from edgehelmet.quantize.calibrate import calibrate
+    from edgehelmet.quantize.folder import write_calibrated
 
-    dataset = options.open_dataset(data, class_map)
-    folder = locate_model(model, dataset)
-    calibration = calibrate(folder, dataset, images, seed)
-    print(folder.copy_to(out, overwrite, calibrated=False).with_calibration(calibration, overwrite).path)
+    if not data and not footage:
+        raise typer.BadParameter("give a labelled set, or --footage", param_hint="--data")
+    dataset = options.open_dataset(data, class_map) if data else None
+    budget = DEFAULT_MAX_DROP if max_drop is None else max_drop
+    print(
+        write_calibrated(
+            locate_model(model, dataset), dataset, footage or [], budget, out, overwrite, images, seed
+        ).path
+    )
 
 
 def build(

@@ -21,6 +21,8 @@ def deploy(
     model: options.Model = None,
     data: options.Data = None,
     class_map: options.ClassMap = None,
+    footage: options.Footage = None,
+    max_drop: options.MaxDrop = None,
     split: options.Split = None,
     backend: options.Backend = "auto",
     out: options.Out = Path("runs/deploy"),
@@ -31,7 +33,17 @@ def deploy(
     from edgehelmet.deploy import deploy
 
     dataset = options.open_dataset(data, class_map) if data else None
-    report = deploy(model, dataset, split, backend, out, overwrite, shlex.join(["edgehelmet", *sys.argv[1:]]))
+    report = deploy(
+        model,
+        dataset,
+        footage or [],
+        max_drop,
+        split,
+        backend,
+        out,
+        overwrite,
+        shlex.join(["edgehelmet", *sys.argv[1:]]),
+    )
     for result in report.results:
         speed = f"{result.latency.p50_ms:8.2f} ms{result.latency.fps:7.0f} FPS"
         print(f"{result.label:<18}{speed}   {result.accuracy or ''}".rstrip())

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from edgehelmet.data.voc import is_voc, read_voc
 from edgehelmet.data.yolo import YAML_SUFFIXES, read_yolo
 from edgehelmet.errors import DataError
 from edgehelmet.images import read_header
+from edgehelmet.shapes import Shape, bucket
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +77,14 @@ class Dataset:
         for root in (root for root, labels in labelled.items() if not labels):
             log.warning("%s has no %s split, and is left out of it", root, splits[root])
         return [_to_sample(labels, self._class_ids[root]) for root, each in labelled.items() for labels in each]
+
+
+def by_shape(samples: Iterable[Sample], size: int) -> dict[Shape, list[Sample]]:
+    """As inference would send them to its engines."""
+    groups = defaultdict(list)
+    for sample in samples:
+        groups[bucket(sample.height, sample.width, size)].append(sample)
+    return dict(groups)
 
 
 def _read_set(root: Path) -> LabelledSet:

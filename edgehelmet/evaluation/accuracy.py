@@ -111,7 +111,8 @@ def _scores(
         if not (boxes := int((truths & (matcher.truths.class_ids == class_id)).sum())):
             continue
         ranked = matcher.ranking[matcher.guesses.class_ids[matcher.ranking] == class_id]
-        curves = [_curve(hit[ranked[counts[ranked]]], boxes) for hit, counts in zip(hits, counted, strict=True)]
+        places = [np.flatnonzero(hit[ranked[counts[ranked]]]) for hit, counts in zip(hits, counted, strict=True)]
+        curves = [precision_curve(np.arange(len(each)) + 1, each + 1, boxes) for each in places]
         claims = hits[0, ranked[counted[0, ranked] & (matcher.scores[ranked] > conf)]]
         classes[name] = ClassAccuracy(
             boxes=boxes,
@@ -132,10 +133,9 @@ def _scores(
     )
 
 
-def _curve(hits: NDArray[np.bool_], boxes: int) -> NDArray[np.float64]:
-    """The best precision at each recall or above, from the guesses in order of score."""
-    true = np.arange(1, np.count_nonzero(hits) + 1)
-    precision = np.append(true / (np.flatnonzero(hits) + 1), 0)
+def precision_curve(true: NDArray[np.int64], claims: NDArray[np.int64], boxes: int) -> NDArray[np.float64]:
+    """The best precision at each recall or above, from the hits and guesses so far at each hit, best first."""
+    precision = np.append(true / claims.clip(1), 0)
     return np.maximum.accumulate(precision[::-1])[::-1][np.searchsorted(true / boxes, RECALL_POINTS)]
 
 

@@ -37,9 +37,7 @@ class Matcher:
     """Holds only the pairs that overlap by half or more, which are about as many as the labelled boxes."""
 
     def __init__(self, samples: Sequence[Sample], found: Sequence[Detections]) -> None:
-        found = [
-            Detections(each.xyxy[:MAX_BOXES], each.scores[:MAX_BOXES], each.class_ids[:MAX_BOXES]) for each in found
-        ]
+        found = [each.best(MAX_BOXES) for each in found]
         self.truths, self.guesses = Boxes.of(samples, samples), Boxes.of(samples, found)
         self.scores = np.concatenate([each.scores for each in found])
         self.ranking = np.argsort(-self.scores, kind="stable")

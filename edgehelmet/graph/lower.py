@@ -2,8 +2,11 @@
 
 import onnx_ir as ir
 
+from edgehelmet.calibration import Quantization
+from edgehelmet.errors import BuildFailed
 from edgehelmet.folder import GRAPH, ModelFolder
 from edgehelmet.graph.carafe import lower_to_ops
+from edgehelmet.graph.check import qdq_mistakes
 from edgehelmet.graph.edit import deserialize_alone, serialize
 from edgehelmet.graph.interface import fix_shape, give_boxes_channels_last, take_bytes
 from edgehelmet.graph.precision import to_fp16, unpack_weights
@@ -22,20 +25,24 @@ def gpu_graph(model: ModelFolder, spec: EngineSpec) -> bytes:
     """For TensorRT: planes in and out, and FP16 around Q/DQ."""
     graph = _shaped(model, spec)
     if spec.precision == "int8":
-        insert_qdq(graph, _ranges(model))
+        insert_qdq(graph, _calibration(model))
     if spec.gpu_dtype == "float16":
         to_fp16(graph)
+    if mistakes := qdq_mistakes(graph):
+        raise BuildFailed(f"The graph of {spec} would give a wrong or slow engine: {'; '.join(mistakes[:3])}")
     return serialize(graph)
 
 
-def cpu_graph(model: ModelFolder, spec: EngineSpec, weight_max: int = INT8_MAX) -> bytes:
-    """For CPUs: BGR bytes in, boxes channels-last out, and FP32 around the same Q/DQ."""
+def cpu_graph(
+    model: ModelFolder, spec: EngineSpec, weight_max: int = INT8_MAX, trial: Quantization | None = None
+) -> bytes:
+    """For CPUs: BGR bytes in, boxes channels-last out, and FP32 around the same Q/DQ, or those of `trial`."""
     graph = _shaped(model, spec)
     if spec.precision == "fp16":
         to_fp16(graph)
     take_bytes(graph)
     if spec.precision == "int8":
-        insert_qdq(graph, _ranges(model), weight_max)
+        insert_qdq(graph, trial or _calibration(model), weight_max)
         drop_repeated_qdq(graph)
         store_unsigned(graph)
     give_boxes_channels_last(graph)
@@ -50,6 +57,6 @@ def _shaped(model: ModelFolder, spec: EngineSpec) -> ir.Model:
     return graph
 
 
-def _ranges(model: ModelFolder) -> dict[str, float]:
+def _calibration(model: ModelFolder) -> Quantization:
     assert model.calibration is not None
-    return model.calibration.ranges
+    return model.calibration

@@ -1,1 +1,1 @@
-"""INT8 calibration. It needs no torch."""
+"""INT8 calibration. All but the fine-tune needs no torch."""

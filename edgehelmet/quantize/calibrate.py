@@ -1,96 +1,111 @@
-"""Measuring a model's activations on a sample of training images."""
+"""The search for the fastest INT8 graph within an accuracy budget."""
 
-import itertools
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+import importlib.util
+import logging
+from collections.abc import Iterator
 
-import numpy as np
-import onnx_ir as ir
-
-from edgehelmet.backends.onnxruntime import open_session
-from edgehelmet.data import Dataset, Sample
-from edgehelmet.errors import DataError
-from edgehelmet.folder import GRAPH, REFERENCE, Calibration, ModelFolder
-from edgehelmet.graph.carafe import lower_to_ops
-from edgehelmet.graph.edit import serialize
-from edgehelmet.graph.lower import load_graph
-from edgehelmet.graph.qdq import scale_groups
-from edgehelmet.heads import INPUT_NAME
-from edgehelmet.images import Image, read_image
+from edgehelmet.calibration import Calibration, Layer, Quantization, Search
+from edgehelmet.folder import GRAPH, ModelFolder
 from edgehelmet.progress import track
-from edgehelmet.quantize.ranges import Histogram
-from edgehelmet.runtime.letterbox import letterbox, network_input
-from edgehelmet.runtime.reference import Reference
-from edgehelmet.shapes import Shape, bucket
+from edgehelmet.quantize.judge import Judge
+from edgehelmet.quantize.layers import Part, parts_of
+from edgehelmet.quantize.measure import measure_ranges, with_biases_corrected
+from edgehelmet.quantize.sample import Material, canvases
+from edgehelmet.quantize.trial import Probe
 
-DEFAULT_IMAGES = 256
-MIN_IMAGES = 16
-CROWD = 10
-_BLANK_DEVIATION = 3
+log = logging.getLogger(__name__)
 
-
-def choose_samples(samples: Sequence[Sample], count: int, seed: int) -> list[Sample]:
-    """Take from each kind of scene in turn. Most of SHWD is classrooms, which would swamp a random sample."""
-    kinds = defaultdict(list)
-    for index in np.random.default_rng(seed).permutation(len(samples)):
-        kinds[frozenset(samples[index].class_ids), len(samples[index].class_ids) >= CROWD].append(samples[index])
-    in_turns = itertools.chain.from_iterable(itertools.zip_longest(*kinds.values()))
-    return list(itertools.islice(filter(None, in_turns), count))
+PROBE_IMAGES = 16
+BIAS_IMAGES = 48
+STEP = 0.6  # each graph on trial has at most this share of the last one's sensitivity in INT8
+LEAST_INT8_WORK = 0.3  # with less, the changes between INT8 and float cost about what INT8 saves
+HOPELESS = 200  # a distortion at which a graph is not worth scoring
 
 
-def calibrate(model: ModelFolder, dataset: Dataset, images: int = DEFAULT_IMAGES, seed: int = 0) -> Calibration:
-    """Memory does not grow with the number of images."""
-    samples = choose_samples(dataset.training_split(), images, seed)
-    _require_enough(len(samples), dataset)
-    on_data, used = _measure(model, _canvases(samples, model.manifest.size))
-    _require_enough(used, dataset)
-    # A site whose heads are all small would otherwise clip, and miss, a worker who steps up to the camera.
-    on_reference, _ = _measure(model, Reference.from_bytes(model.read(REFERENCE)).frames)
+def calibrate(model: ModelFolder, material: Material, max_drop: float) -> Calibration:
+    """Where no graph is within the budget, it gives the nearest, and says so."""
+    judge, probe = Judge(model, material, max_drop), Probe(model, material.measured[:PROBE_IMAGES])
+    measured = track(canvases(material.measured, model.manifest.size), "Measuring ranges", len(material.measured))
+    ways = measure_ranges(model, measured)
+    distortions = {name: probe.distortion(each) for name, each in track(ways.items(), "Comparing ranges")}
+
+    def best() -> str:
+        return min(distortions, key=distortions.__getitem__)
+
+    def also_try(change: str, changed: Quantization) -> None:
+        name = f"{best()}, {change}"
+        ways[name], distortions[name] = changed, probe.distortion(changed)
+
+    few = canvases(material.measured[-BIAS_IMAGES:], model.manifest.size)
+    also_try("biases corrected", with_biases_corrected(model, ways[best()], few))
+    chosen = best()
+    verdict = judge(ways[chosen])
+    if verdict.failures and importlib.util.find_spec("torch"):
+        from edgehelmet.quantize.finetune import finetune
+
+        log.info("All in INT8, %s. Fine-tuning.", verdict.failures[0])
+        also_try("fine-tuned", finetune(model, ways[chosen], material.measured[::-1], material.seed))
+        if best() != chosen:
+            chosen = best()
+            verdict = judge(ways[chosen])
+
+    parts, quantization = parts_of(model), ways[chosen]
+    sensitivities = _sensitivities(parts, quantization, probe)
+    tried = [(verdict, quantization)]
+    for kept in _ever_fewer(sensitivities) if verdict.failures else ():
+        candidate = _only(kept, parts, quantization)
+        if probe.distortion(candidate) < HOPELESS:
+            log.info(
+                "So far, %s. Trying %.0f%% in INT8.", tried[-1][0].failures[0], 100 * sum(part.work for part in kept)
+            )
+            tried.append((judge(candidate), candidate))
+            if not tried[-1][0].failures:
+                break
+    verdict, quantization = min(tried, key=lambda each: (bool(each[0].failures), each[0].drop_bound))
+
+    layers = [
+        Layer(
+            name=part.name,
+            work=round(part.work, 5),
+            sensitivity=round(sensitivity, 3),
+            int8=part.tensors[0] not in quantization.left_float,
+        )
+        for part, sensitivity in sensitivities.items()
+    ]
     return Calibration(
+        **dict(quantization),
         graph_sha256=model.manifest.sha256[GRAPH],
-        provenance={"data": str(dataset), "images": used, "seed": seed},
-        ranges={name: round(max(on_data[name], on_reference[name]), 6) for name in sorted(on_data)},
+        provenance={
+            "data": material.name,
+            "images": len(material.measured),
+            "seed": material.seed,
+            "fingerprint": material.fingerprint(),
+        },
+        search=Search(max_drop=max_drop, distortions=distortions, chosen=chosen, layers=layers, verdict=verdict),
     )
 
 
-def _measure(model: ModelFolder, canvases: Iterable[Image]) -> tuple[dict[str, float], int]:
-    """The range of each tensor, and how many canvases there were."""
-    histograms: dict[str, Histogram] = {}
-    for group in scale_groups(load_graph(model)):
-        histograms |= dict.fromkeys((str(value.name) for value in group), Histogram())
-    histograms.pop(INPUT_NAME, None)
-
-    used = 0
-    for shape, alike in itertools.groupby(canvases, lambda canvas: Shape(*canvas.shape[:2])):
-        session = open_session(_exposing(model, shape, list(histograms)))
-        for canvas in alike:
-            used += 1
-            tensors = session.run(None, {INPUT_NAME: network_input(canvas[None])})
-            for histogram, tensor in zip(histograms.values(), tensors, strict=True):
-                histogram.add(tensor)
-    return {name: histogram.least_error_range() for name, histogram in histograms.items()} | {INPUT_NAME: 1.0}, used
+def _only(kept: list[Part], parts: list[Part], quantization: Quantization) -> Quantization:
+    left_float = tuple(tensor for part in parts if part not in kept for tensor in part.tensors)
+    return quantization.model_copy(update={"left_float": left_float})
 
 
-def _canvases(samples: list[Sample], size: int) -> Iterator[Image]:
-    """Prepared exactly as for inference, one shape after the other, without the blank ones."""
-    shapes = {sample: bucket(sample.height, sample.width, size) for sample in samples}
-    for sample in track(sorted(samples, key=shapes.__getitem__), "Calibrating"):
-        image = read_image(sample.path)
-        if image[::4, ::4].std(axis=(0, 1)).max() >= _BLANK_DEVIATION:
-            yield letterbox(image, shapes[sample])
+def _sensitivities(parts: list[Part], quantization: Quantization, probe: Probe) -> dict[Part, float]:
+    floor = probe.distortion(_only([], parts, quantization))  # the float layers of an INT8 engine round a little too
+    return {
+        part: max(probe.distortion(_only([part], parts, quantization)) - floor, 0)
+        for part in track(parts, "Measuring each layer's sensitivity")
+    }
 
 
-def _exposing(model: ModelFolder, shape: Shape, names: list[str]) -> bytes:
-    graph = load_graph(model)
-    lower_to_ops(graph, shape)
-    values = ir.convenience.create_value_mapping(graph.graph)
-    graph.graph.outputs.clear()
-    for name in names:
-        values[name].type, values[name].shape = ir.TensorType(ir.DataType.FLOAT), None
-        graph.graph.outputs.append(values[name])
-    return serialize(graph)
-
-
-def _require_enough(count: int, dataset: Dataset) -> None:
-    if count < MIN_IMAGES:
-        raise DataError(f"Calibration needs {MIN_IMAGES} images that are not blank, and {dataset} gives {count}")
+def _ever_fewer(sensitivities: dict[Part, float]) -> Iterator[list[Part]]:
+    """What stays in INT8, as the parts that do most harm for their work go to float first."""
+    kept = sorted(sensitivities, key=lambda part: sensitivities[part] / part.work)
+    harm = sum(sensitivities.values())
+    while len(kept) > 1:
+        kept.pop()
+        if sum(part.work for part in kept) < LEAST_INT8_WORK:
+            return
+        if (left := sum(map(sensitivities.__getitem__, kept))) < STEP * harm:
+            harm = left
+            yield list(kept)

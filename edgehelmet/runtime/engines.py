@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from edgehelmet.backends.base import Backend
+from edgehelmet.backends.base import Backend, BuiltNetwork
 from edgehelmet.backends.cache import cache_path, cached_engine, describe_engine
 from edgehelmet.backends.registry import AUTO_ORDER, open_backend
 from edgehelmet.errors import BackendUnavailable, BuildFailed, CudaError, EngineMismatch, Incomplete, UserError
@@ -31,6 +31,7 @@ class Engine:
     backend: Backend
     spec: EngineSpec
     path: Path
+    network: BuiltNetwork
     pipeline: Pipeline
 
     def __str__(self) -> str:
@@ -58,9 +59,24 @@ def usable_precisions(model: ModelFolder, backend: Backend, precision: str) -> l
     _require_known(precision)
     if precision == "int8" and model.calibration is None:
         raise Incomplete(f"{model.manifest.name} has no INT8 calibration. Run: edgehelmet calibrate --model M --data D")
-    return [
-        each for each in backend.precisions if precision in ("auto", each) and (each != "int8" or model.calibration)
-    ]
+    calibration = model.calibration
+    takes_int8 = precision == "int8" or (
+        calibration and not calibration.misses_budget and not _slow_int8_mark(model, backend).exists()
+    )
+    return [each for each in backend.precisions if precision in ("auto", each) and (each != "int8" or takes_int8)]
+
+
+def remember_int8_speed(model: ModelFolder, backend: Backend, is_faster: bool) -> None:
+    """Where INT8 was timed and found no faster than float, `auto` passes it over from then on."""
+    if is_faster:
+        _slow_int8_mark(model, backend).unlink(missing_ok=True)
+    else:
+        write_atomically(_slow_int8_mark(model, backend), b"")
+
+
+def _slow_int8_mark(model: ModelFolder, backend: Backend) -> Path:
+    square = EngineSpec("int8", Shape(model.manifest.size, model.manifest.size))  # one mark stands for every shape
+    return cache_path(describe_engine(model, backend, square)).with_suffix(".slow")
 
 
 def _require_known(precision: str) -> None:
@@ -108,9 +124,10 @@ def best_lowering(model: ModelFolder, backend: Backend, spec: EngineSpec) -> Eng
 def open_engine(model: ModelFolder, backend: Backend, spec: EngineSpec) -> Engine:
     reference = reference_for(model, spec.shape, spec.batch)
     path = cached_engine(model, backend, spec)
-    pipeline = make_pipeline(backend.load(spec, path), spec.shape, spec.batch, model.manifest.layout)
+    network = backend.load(spec, path)
+    pipeline = make_pipeline(network, spec.shape, spec.batch, model.manifest.layout)
     verify(pipeline, reference, spec.precision, f"The {backend.name} engine {spec}")
-    return Engine(backend, spec, path, pipeline)
+    return Engine(backend, spec, path, network, pipeline)
 
 
 def _fastest(model: ModelFolder, engines: list[Engine]) -> Engine:

@@ -9,13 +9,14 @@ from pathlib import Path
 import filelock
 import torch
 
+from edgehelmet.calibration import Provenance
 from edgehelmet.data import Dataset
 from edgehelmet.errors import UserError
 from edgehelmet.evaluation.accuracy import score
 from edgehelmet.evaluation.plots import accuracy_pictures
 from edgehelmet.evaluation.threshold import best_threshold
 from edgehelmet.files import write_atomically, write_files
-from edgehelmet.folder import CHECKPOINT, Provenance, to_json
+from edgehelmet.folder import CHECKPOINT, to_json
 from edgehelmet.models.checkpoint import save_checkpoint
 from edgehelmet.training.batches import Batches, Order
 from edgehelmet.training.curves import curves_picture

@@ -1,6 +1,5 @@
 """Running a model that is still in training on whole images, with the product's own letterbox and decoding."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,25 +7,22 @@ import numpy as np
 import torch
 
 from edgehelmet.data import Sample
+from edgehelmet.data.dataset import by_shape
 from edgehelmet.detections import Detections
 from edgehelmet.evaluation.accuracy import EVAL_CONF
 from edgehelmet.images import read_image
 from edgehelmet.models.network import Network
 from edgehelmet.runtime.decode import Thresholds, decode
 from edgehelmet.runtime.letterbox import letterbox_into, network_input
-from edgehelmet.shapes import bucket
 
 
 @torch.no_grad()
 def detect_all(model: Network, samples: Sequence[Sample], size: int) -> list[Detections]:
     device = model.stem.conv.weight.device
     batch = 16 if device.type == "cuda" else 2  # more would fall out of a CPU's cache
-    by_shape = defaultdict(list)
-    for sample in samples:
-        by_shape[bucket(sample.height, sample.width, size)].append(sample)
     found = {}
     with ThreadPoolExecutor() as threads:
-        for shape, alike in by_shape.items():
+        for shape, alike in by_shape(samples, size).items():
             canvases = np.zeros((batch, *shape, 3), np.uint8)  # always full, so that cuDNN tunes each shape once
             for first in range(0, len(alike), batch):
                 chunk = alike[first : first + batch]

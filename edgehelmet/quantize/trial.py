@@ -1,0 +1,76 @@
+"""Running a quantization that is only on trial. That is on the CPU, where an engine is built in under a second."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from edgehelmet.backends.base import HostBackend, HostNetwork
+from edgehelmet.backends.registry import open_backend
+from edgehelmet.calibration import Quantization
+from edgehelmet.data import Sample
+from edgehelmet.data.dataset import by_shape
+from edgehelmet.detections import Detections
+from edgehelmet.errors import BackendUnavailable
+from edgehelmet.evaluation.accuracy import EVAL_CONF
+from edgehelmet.evaluation.matching import MAX_BOXES
+from edgehelmet.folder import REFERENCE, ModelFolder
+from edgehelmet.images import read_image
+from edgehelmet.runtime.decode import Thresholds, candidates
+from edgehelmet.runtime.letterbox import letterbox
+from edgehelmet.runtime.pipeline import HostPipeline
+from edgehelmet.runtime.reference import Reference
+from edgehelmet.runtime.sources import read_ahead
+from edgehelmet.shapes import Shape
+from edgehelmet.spec import EngineSpec
+
+_NOTABLE = Thresholds(0.02).logit
+
+
+def trial_network(model: ModelFolder, quantization: Quantization | None, shape: Shape) -> HostNetwork:
+    """None gives the FP32 network."""
+    try:
+        backend = open_backend("openvino")
+    except BackendUnavailable:
+        backend = open_backend("onnxruntime")
+    assert isinstance(backend, HostBackend)
+    return backend.network(model, EngineSpec("int8" if quantization else "fp32", shape), quantization)
+
+
+def detect_all(model: ModelFolder, quantization: Quantization | None, samples: Sequence[Sample]) -> list[Detections]:
+    manifest, found = model.manifest, {}
+    for shape, alike in by_shape(samples, manifest.size).items():
+        pipeline = HostPipeline(trial_network(model, quantization, shape), shape, 1, manifest.layout)
+        for sample, image in zip(alike, read_ahead(read_image(each.path) for each in alike), strict=True):
+            found[sample] = pipeline([image], Thresholds.of(manifest, EVAL_CONF))[0].best(MAX_BOXES)
+    return [found[sample] for sample in samples]
+
+
+class Probe:
+    """How far scores and boxes stray from FP32's on a few images. It needs no labels, and is far steadier than mAP."""
+
+    def __init__(self, model: ModelFolder, samples: Sequence[Sample]) -> None:
+        self._model = model
+        groups = by_shape(samples, model.manifest.size)
+        self._shape = max(groups, key=lambda shape: len(groups[shape]))
+        # With the reference picture, there is a head of each class and at each level, whatever the images hold.
+        images = [*(read_image(each.path) for each in samples), *Reference.from_bytes(model.read(REFERENCE)).frames]
+        self._canvases = [letterbox(image, self._shape)[None] for image in images]
+        network = trial_network(model, None, self._shape)
+        self._expected = [[head[0].copy() for head in network(canvas)] for canvas in self._canvases]
+
+    def distortion(self, quantization: Quantization) -> float:
+        """The mean square change of a notable cell's scores and of its box's sides over its size, in hundredths."""
+        network, layout = trial_network(self._model, quantization, self._shape), self._model.manifest.layout
+        errors = []
+        for canvas, expected in zip(self._canvases, self._expected, strict=True):
+            heads = [head[0] for head in network(canvas)]
+            (xyxy, logits), (true_xyxy, true_logits) = (candidates(each, layout, -np.inf) for each in (heads, expected))
+            if xyxy.shape != true_xyxy.shape:
+                return np.inf  # it has logits that are not numbers
+            notable = np.maximum(logits, true_logits).max(axis=0) > _NOTABLE
+            scores, true_scores = ((1 + np.tanh(each[:, notable] / 2)) / 2 for each in (logits, true_logits))
+            xyxy, true_xyxy, weights = xyxy[notable], true_xyxy[notable], true_scores.max(axis=0)
+            moved = ((xyxy - true_xyxy) / np.tile(true_xyxy[:, 2:] - true_xyxy[:, :2], 2).clip(1)).clip(-1, 1)
+            error = np.square(scores - true_scores).sum() + weights @ np.square(moved).sum(axis=1)
+            errors.append(error / (weights.sum() + 1))  # so that a crowd counts no more than a site
+        return 1e4 * float(np.mean(errors))
