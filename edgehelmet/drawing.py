@@ -4,20 +4,21 @@ from collections.abc import Sequence
 
 import cv2
 
+from edgehelmet.data.classes import head_classes
 from edgehelmet.detections import Detections
 from edgehelmet.images import Image
 
-_COLOURS = ((80, 200, 60), (40, 40, 235))  # helmet, no_helmet
+_COLOURS = {"helmet": (80, 200, 60), "no_helmet": (40, 40, 235), None: (200, 130, 40)}
 
 
 def draw(image: Image, found: Detections, class_names: Sequence[str]) -> Image:
-    drawn = image.copy()
+    drawn, meanings = image.copy(), head_classes(class_names)
     unit = max(image.shape[:2]) / 640
     thickness, font_scale = max(1, round(1.3 * unit)), max(0.33, 0.36 * unit)
     for box, score, class_id in zip(
         found.xyxy[::-1].round().astype(int).tolist(), found.scores[::-1], found.class_ids[::-1], strict=True
     ):
-        colour = _COLOURS[class_id % len(_COLOURS)]
+        colour = _COLOURS[meanings.get(class_id)]
         cv2.rectangle(drawn, box[:2], box[2:], colour, thickness)
         text = f"{class_names[class_id]} {score:.2f}"
         (width, height), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, font_scale, 1)

@@ -7,10 +7,15 @@ import cv2
 import hypothesis
 import pytest
 
+from edgehelmet.calibration import Calibration
 from edgehelmet.data import Dataset
+from edgehelmet.folder import GRAPH
 from edgehelmet.images import read_image
 from edgehelmet.locate import bundled_names, locate_model
+from edgehelmet.quantize.measure import measure_ranges
+from edgehelmet.quantize.sample import canvases, from_dataset
 from edgehelmet.scenes import draw_site
+from tests.small_model import small_yolov5
 
 ROOT = Path(__file__).parents[1]
 
@@ -24,6 +29,13 @@ def resource(variable, default, what):
     if not path.is_dir():
         (pytest.fail if os.environ.get("EDGEHELMET_NO_SKIPS") else pytest.skip)(f"needs {what} (set {variable})")
     return path.resolve()
+
+
+def quickly_calibrated(model, dataset, out):
+    """With ranges from a few images, and no search."""
+    ranges = measure_ranges(model, canvases(from_dataset(dataset, 16).measured, model.manifest.size))["mse"].ranges
+    calibration = Calibration(ranges=ranges, graph_sha256=model.manifest.sha256[GRAPH], provenance={})
+    return model.copy_to(out, calibrated=False).with_calibration(calibration)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -62,6 +74,11 @@ def model():
 @pytest.fixture(scope="session", params=bundled_names())
 def each_model(request):
     return locate_model(request.param)
+
+
+@pytest.fixture(scope="session")
+def small_model(tmp_path_factory):
+    return locate_model(small_yolov5(tmp_path_factory.mktemp("small") / "small.onnx", names="['hat', 'person']"))
 
 
 @pytest.fixture(scope="session")

@@ -18,7 +18,8 @@ def sensitivity_plot(layers: Sequence[Layer]) -> bytes:
             axes.bar(places, [layers[index].sensitivity for index in places], color=colour, label=label)
     names = [layer.name[-32:] for layer in layers]
     axes.set_xticks(range(len(layers)), names, rotation=90, fontsize=6.5, parse_math=False)
-    axes.set_yscale("symlog", linthresh=1)
+    if max(layer.sensitivity for layer in layers) > 30:  # one outlier would flatten all the rest
+        axes.set_yscale("symlog", linthresh=1)
     axes.set(ylabel="distortion with this layer alone in INT8", xlim=(-1, len(layers)))
     axes.legend()
     return to_png(figure)

@@ -32,10 +32,10 @@ def map_classes(names: Collection[str], chosen: Mapping[str, str], root: Path | 
     return {name: None if target == IGNORE else CLASS_NAMES.index(target) for name, target in targets.items()}
 
 
-def head_classes(names: Sequence[str]) -> list[int]:
-    """The places of those names that are known to stand for a helmet or a bare head."""
+def head_classes(names: Sequence[str]) -> dict[int, str]:
+    """The places of those names that are known to stand for helmet or no_helmet, and which."""
     meaning = _known_meanings(names)
-    return [index for index, name in enumerate(names) if meaning.get(_plain(name), IGNORE) != IGNORE]
+    return {index: known for index, name in enumerate(names) if (known := meaning.get(_plain(name))) in CLASS_NAMES}
 
 
 def _known_meanings(names: Collection[str]) -> dict[str, str]:

@@ -59,7 +59,7 @@ def choose_reference(
     network: HostNetwork, layout: Layout, pictures: list[Image], class_names: tuple[str, ...], dataset: Dataset | None
 ) -> Reference:
     """The picture with the most of the weakest class. One in which the model saw nothing would pass a blind engine."""
-    pipeline, needed = HostPipeline(network, SHAPE, 1, layout), head_classes(class_names)
+    pipeline, needed = HostPipeline(network, SHAPE, 1, layout), list(head_classes(class_names))
 
     def weakest_class(picture: Image) -> float:
         found = pipeline([picture], Thresholds(CONFIDENT))[0]

@@ -2,7 +2,8 @@
 
 import importlib.util
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from functools import partial
 
 from edgehelmet.calibration import Calibration, Layer, Quantization, Search
 from edgehelmet.folder import GRAPH, ModelFolder
@@ -19,48 +20,27 @@ PROBE_IMAGES = 16
 BIAS_IMAGES = 48
 STEP = 0.6  # each graph on trial has at most this share of the last one's sensitivity in INT8
 LEAST_INT8_WORK = 0.3  # with less, the changes between INT8 and float cost about what INT8 saves
-HOPELESS = 200  # a distortion at which a graph is not worth scoring
+RUINOUS = 100  # a sensitivity; all the layers of a sound graph together have about 10
 
 
 def calibrate(model: ModelFolder, material: Material, max_drop: float) -> Calibration:
     """Where no graph is within the budget, it gives the nearest, and says so."""
     judge, probe = Judge(model, material, max_drop), Probe(model, material.measured[:PROBE_IMAGES])
     measured = track(canvases(material.measured, model.manifest.size), "Measuring ranges", len(material.measured))
-    ways = measure_ranges(model, measured)
-    distortions = {name: probe.distortion(each) for name, each in track(ways.items(), "Comparing ranges")}
+    ways, parts = measure_ranges(model, measured), parts_of(model)
+    sensitivities = _sensitivities(parts, ways["mse"], probe)
+    # A ruinous layer goes to float first, or it would drown every comparison, and mislead the fine-tune.
+    sound = {part: sensitivity for part, sensitivity in sensitivities.items() if sensitivity < RUINOUS} or sensitivities
+    ways = {name: _only(sound, parts, each) for name, each in ways.items()}
+    chosen, quantization, distortions = _least_distorted(model, material, ways, probe)
 
-    def best() -> str:
-        return min(distortions, key=distortions.__getitem__)
-
-    def also_try(change: str, changed: Quantization) -> None:
-        name = f"{best()}, {change}"
-        ways[name], distortions[name] = changed, probe.distortion(changed)
-
-    few = canvases(material.measured[-BIAS_IMAGES:], model.manifest.size)
-    also_try("biases corrected", with_biases_corrected(model, ways[best()], few))
-    chosen = best()
-    verdict = judge(ways[chosen])
-    if verdict.failures and importlib.util.find_spec("torch"):
-        from edgehelmet.quantize.finetune import finetune
-
-        log.info("All in INT8, %s. Fine-tuning.", verdict.failures[0])
-        also_try("fine-tuned", finetune(model, ways[chosen], material.measured[::-1], material.seed))
-        if best() != chosen:
-            chosen = best()
-            verdict = judge(ways[chosen])
-
-    parts, quantization = parts_of(model), ways[chosen]
-    sensitivities = _sensitivities(parts, quantization, probe)
-    tried = [(verdict, quantization)]
-    for kept in _ever_fewer(sensitivities) if verdict.failures else ():
-        candidate = _only(kept, parts, quantization)
-        if probe.distortion(candidate) < HOPELESS:
-            log.info(
-                "So far, %s. Trying %.0f%% in INT8.", tried[-1][0].failures[0], 100 * sum(part.work for part in kept)
-            )
-            tried.append((judge(candidate), candidate))
-            if not tried[-1][0].failures:
-                break
+    tried = [(judge(quantization), quantization)]
+    for kept in _ever_fewer(sound):
+        if not (failures := tried[-1][0].failures):
+            break
+        log.info("So far, %s. Trying %.0f%% in INT8.", failures[0], 100 * sum(part.work for part in kept))
+        fewer = _only(kept, parts, quantization)
+        tried.append((judge(fewer), fewer))
     verdict, quantization = min(tried, key=lambda each: (bool(each[0].failures), each[0].drop_bound))
 
     layers = [
@@ -85,7 +65,28 @@ def calibrate(model: ModelFolder, material: Material, max_drop: float) -> Calibr
     )
 
 
-def _only(kept: list[Part], parts: list[Part], quantization: Quantization) -> Quantization:
+def _least_distorted(
+    model: ModelFolder, material: Material, ways: dict[str, Quantization], probe: Probe
+) -> tuple[str, Quantization, dict[str, float]]:
+    """The best of the ranges, then of that with its biases corrected, and fine-tuned. And how each did."""
+    distortions = {name: probe.distortion(each) for name, each in track(ways.items(), "Comparing ranges")}
+    chosen = min(distortions, key=distortions.__getitem__)
+    best, unprobed = ways[chosen], material.measured[::-1]
+    few = canvases(unprobed[:BIAS_IMAGES], model.manifest.size)
+    changes = {"biases corrected": partial(with_biases_corrected, model, canvases=few)}
+    if importlib.util.find_spec("torch"):
+        from edgehelmet.quantize.finetune import finetune
+
+        changes["fine-tuned"] = partial(finetune, model, samples=unprobed, seed=material.seed)
+    for change, apply in changes.items():
+        name, changed = f"{chosen}, {change}", apply(best)
+        distortions[name] = probe.distortion(changed)
+        if distortions[name] < distortions[chosen]:
+            chosen, best = name, changed
+    return chosen, best, distortions
+
+
+def _only(kept: Collection[Part], parts: list[Part], quantization: Quantization) -> Quantization:
     left_float = tuple(tensor for part in parts if part not in kept for tensor in part.tensors)
     return quantization.model_copy(update={"left_float": left_float})
 

@@ -42,13 +42,13 @@ def finetune(model: ModelFolder, start: Quantization, samples: Sequence[Sample],
 
     exact = {name: torch.tensor(array_of(value)) for name, value in graph.graph.initializers.items()}
     rounded, shifts = dict(exact), {}
-    for node in convolutions(graph):
+    groups = [group for group in scale_groups(graph) if group[0].name not in start.left_float]
+    group_of = {str(value.name): index for index, group in enumerate(groups) for value in group}
+    for node in (node for node in convolutions(graph) if inputs_of(node)[0].name in group_of):
         weights, output = inputs_of(node)[1], str(node.outputs[0].name)
         steps, scales = rounded_kernels(array_of(weights))
         rounded[str(weights.name)] = torch.from_numpy(steps * scales[:, None, None, None])
         shifts[output] = torch.tensor(start.bias_shifts.get(output, [0.0] * len(scales)), requires_grad=True)
-    groups = scale_groups(graph)
-    group_of = {str(value.name): index for index, group in enumerate(groups) for value in group}
     log_ranges = torch.tensor([start.ranges[str(group[0].name)] for group in groups]).log().requires_grad_()
 
     def quantized(name: str, tensor: Tensor) -> Tensor:
@@ -78,7 +78,8 @@ def finetune(model: ModelFolder, start: Quantization, samples: Sequence[Sample],
 
     ranges = log_ranges.detach().exp().tolist()
     return Quantization(
-        ranges={name: round(ranges[index], 6) for name, index in group_of.items()} | {INPUT_NAME: 1.0},
+        ranges=start.ranges | {name: round(ranges[at], 6) for name, at in group_of.items() if name != INPUT_NAME},
+        left_float=start.left_float,
         bias_shifts={name: shift.detach().double().round(decimals=4).tolist() for name, shift in shifts.items()},
     )
 

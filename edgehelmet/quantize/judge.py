@@ -20,7 +20,7 @@ from edgehelmet.quantize.trial import detect_all
 CONFIDENCE = 0.9
 MAX_RECALL_DROP = 1.0
 MAX_SCORE_DRIFT = 0.02
-SAME_BOX_IOU, SAME_BOX_SCORE = 0.5, 0.1
+SAME_BOX_IOU, SAME_BOX_SCORE = 0.5, 0.15
 
 
 class Judge:

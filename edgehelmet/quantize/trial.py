@@ -24,6 +24,7 @@ from edgehelmet.shapes import Shape
 from edgehelmet.spec import EngineSpec
 
 _NOTABLE = Thresholds(0.02).logit
+_WORST = 1e9
 
 
 def trial_network(model: ModelFolder, quantization: Quantization | None, shape: Shape) -> HostNetwork:
@@ -66,11 +67,11 @@ class Probe:
             heads = [head[0] for head in network(canvas)]
             (xyxy, logits), (true_xyxy, true_logits) = (candidates(each, layout, -np.inf) for each in (heads, expected))
             if xyxy.shape != true_xyxy.shape:
-                return np.inf  # it has logits that are not numbers
+                return _WORST  # it has logits that are not numbers
             notable = np.maximum(logits, true_logits).max(axis=0) > _NOTABLE
             scores, true_scores = ((1 + np.tanh(each[:, notable] / 2)) / 2 for each in (logits, true_logits))
             xyxy, true_xyxy, weights = xyxy[notable], true_xyxy[notable], true_scores.max(axis=0)
             moved = ((xyxy - true_xyxy) / np.tile(true_xyxy[:, 2:] - true_xyxy[:, :2], 2).clip(1)).clip(-1, 1)
             error = np.square(scores - true_scores).sum() + weights @ np.square(moved).sum(axis=1)
             errors.append(error / (weights.sum() + 1))  # so that a crowd counts no more than a site
-        return 1e4 * float(np.mean(errors))
+        return round(1e4 * float(np.mean(errors)), 3)

@@ -90,3 +90,20 @@ def test_a_failed_enqueue_is_an_error():
     context = SimpleNamespace(set_tensor_address=lambda *_: True, execute_async_v3=lambda _: False)
     with pytest.raises(CudaError, match="could not run"):
         tensorrt.TensorRtNetwork(None, None, context, "float16").enqueue(1, range(6), 0)
+
+
+def test_the_inspectors_layers_are_read():
+    def layer(kind, described):
+        return {"Name": "a_Int8_name", "LayerType": kind, "Inputs": [{"Name": "i8", "Format/Datatype": described}]}
+
+    listed = [
+        layer("Reformat", "Row major linear FP32"),
+        layer("CaskConvolution", "Thirty-two wide channel vectorized row major Int8 format"),
+        layer("PluginV3", "Channel major FP16 format where channel % 8 == 0"),
+        layer("kgen", "Half"),
+        {"Name": "weights", "LayerType": "Constant", "Inputs": []},
+    ]
+    layers = tensorrt.inspected_layers(json.dumps({"Layers": listed}))
+    assert [each.precision for each in layers] == ["fp32", "int8", "fp16", "fp16", "other"]
+    assert [each.reformat for each in layers] == [True, False, False, False, False]
+    assert tensorrt.inspected_layers('{"Layers": ["only", "names"]}') == []

@@ -82,7 +82,7 @@ def test_from_training_to_a_report(cli, tmp_path, drawn_set):
     checkpoint = cli(
         "train", "--data", "<b>set", "--init", "ec-yolov8n", "--minutes", "0.01", "--batch", "2"
     ).stdout.strip()
-    cli("deploy", "--model", checkpoint, "--data", "<b>set", "--out", "out")
+    cli("deploy", "--model", checkpoint, "--data", "<b>set", "--max-drop", "20", "--out", "out")
     results = json.loads((tmp_path / "out/report.json").read_text())["results"]
     assert [result["precision"] for result in results][-3:] == ["fp32", "fp16", "int8"]
     assert all(result["accuracy"]["map50"] > 0.9 and result["map50_95_drop"] is not None for result in results)
@@ -93,13 +93,15 @@ def test_from_training_to_a_report(cli, tmp_path, drawn_set):
     assert "--overwrite" in cli("deploy", "--out", "out", status=1).stderr
 
 
-def test_the_steps_one_at_a_time(cli, tmp_path, drawn_set, model):
-    assert cli("export", "--out", "m").stdout == "m\n"
-    assert "--overwrite" in cli("calibrate", "--model", "m", "--data", drawn_set, "--out", "m", status=1).stderr
-    cli("calibrate", "--model", "m", "--data", drawn_set, "--out", "m", "--overwrite")
-    assert json.loads((tmp_path / "m/calibration.json").read_text())["ranges"] != model.calibration.ranges
+def test_the_steps_one_at_a_time(cli, tmp_path, drawn_set, small_model):
+    assert cli("export", "--model", small_model.path, "--out", "m").stdout == "m\n"
+    calibrate = ["calibrate", "--model", "m", "--data", drawn_set, "--out", "m"]
+    assert "within the budget of 50" in cli(*calibrate, "--max-drop", "50").stderr
+    assert "--overwrite" in cli(*calibrate, status=1).stderr
     done = cli("build", "--model", "m", "--precision", "int8", "--shape", "256x320", "--batch", "3")
-    assert "Verified" in done.stderr and (tmp_path / done.stdout.strip()).name.endswith(".engine")
+    assert "Verified" in done.stderr and "reformats" in done.stderr
+    layers = json.loads((tmp_path / done.stdout.strip()).with_suffix(".layers.json").read_text())
+    assert ("Convolution", "int8") in {(layer["kind"], layer["precision"]) for layer in layers}
 
 
 @pytest.mark.parametrize(

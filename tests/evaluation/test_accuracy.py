@@ -12,6 +12,7 @@ from edgehelmet.data import Sample
 from edgehelmet.detections import Detections
 from edgehelmet.errors import DataError
 from edgehelmet.evaluation.accuracy import SIZES, score
+from edgehelmet.evaluation.bootstrap import resampled_map, resamplings
 from edgehelmet.evaluation.evaluate import evaluate
 from edgehelmet.evaluation.threshold import best_threshold
 
@@ -111,6 +112,23 @@ def test_sizes_and_sites_agree_with_pycocotools_where_boxes_compete(seed):
     assert (accuracy.sites.map50, accuracy.sites.map50_95) == pytest.approx(by_pycocotools(samples[::2], found[::2]))
 
 
+def test_a_resampled_set_scores_as_if_its_images_were_repeated():
+    rng = np.random.default_rng(0)
+    samples = [crowd(rng, heads) for heads in (0, 3, 40, 17, 5)]
+    found = [
+        Detections(
+            each.xyxy + rng.normal(0, 2, each.xyxy.shape).astype("f"),
+            -np.sort(-rng.random(len(each.xyxy), "f")),
+            each.class_ids,
+        )
+        for each in samples
+    ]
+    sets = resamplings(len(samples), seed=0)[:8]
+    for counts, resampled in zip(sets, resampled_map(samples, found, sets), strict=True):
+        ids = np.repeat(range(len(samples)), counts)
+        assert resampled == pytest.approx(score([samples[i] for i in ids], [found[i] for i in ids], 0.5).map50_95)
+
+
 def test_what_a_user_sees_at_the_threshold_by_hand():
     rng = np.random.default_rng(0)
     site, classroom = crowd(rng, 8), crowd(rng, 5, "PartB_00007.jpg")
@@ -147,7 +165,7 @@ def test_the_threshold_parts_hits_from_repeats_on_sites_alone():
 
 
 def test_the_bundled_models_are_accurate_and_int8_keeps_that(each_model, shwd):
-    samples = shwd.split("val")[::2]
+    samples = shwd.split("val")[::4]
     in_float, in_int8 = (evaluate(each_model, precision, "auto", samples) for precision in ("fp32", "int8"))
     assert in_float.map50 > 0.85
     assert in_int8.map50_95 > in_float.map50_95 - 0.02

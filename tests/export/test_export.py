@@ -12,7 +12,6 @@ from edgehelmet.folder import CHECKPOINT, GRAPH, REFERENCE
 from edgehelmet.graph.lower import gpu_graph
 from edgehelmet.models.checkpoint import CheckpointInfo, load_checkpoint, save_checkpoint
 from edgehelmet.models.presets import PRESETS, build_network
-from edgehelmet.quantize.calibrate import calibrate
 from edgehelmet.runtime.decode import Thresholds, decode
 from edgehelmet.runtime.engines import open_engine
 from edgehelmet.runtime.letterbox import Placement, letterbox, network_input
@@ -20,6 +19,7 @@ from edgehelmet.runtime.reference import Reference, head_error
 from edgehelmet.runtime.verify import CONFIDENT, TOLERANCES
 from edgehelmet.shapes import Shape
 from edgehelmet.spec import PRECISIONS, EngineSpec
+from tests.conftest import quickly_calibrated
 from tests.oracles import share_matched
 
 
@@ -81,7 +81,7 @@ def test_a_model_with_no_carafe_or_eca_goes_through_too(model, drawn_set, tmp_pa
         head.classes[-1].bias.data += 3  # these weights miss their gates, and are less sure of themselves
     save_checkpoint(tmp_path / "a.safetensors", plain, CheckpointInfo(architecture=PRESETS["yolov8n"]))
     folder = export_folder(tmp_path / "a.safetensors", tmp_path / "out", None)
-    folder = folder.with_calibration(calibrate(folder, Dataset([drawn_set])))
+    folder = quickly_calibrated(folder, Dataset([drawn_set]), tmp_path / "out")
     assert b"Carafe" not in folder.read(GRAPH)
     assert open_engine(folder, open_backend("openvino"), EngineSpec("int8", Shape(384, 384))).path.exists()
 

@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import onnx
-import onnx_ir as ir
 import pytest
 
 from edgehelmet import Detections, Detector
@@ -11,16 +10,12 @@ from edgehelmet.data import Dataset
 from edgehelmet.errors import DataError, ModelError
 from edgehelmet.evaluation.evaluate import class_mapper
 from edgehelmet.folder import GRAPH
-from edgehelmet.graph.edit import Editor, serialize
 from edgehelmet.locate import locate_model
-from edgehelmet.quantize.calibrate import calibrate
 from edgehelmet.runtime.letterbox import Placement, letterbox, network_input
 from edgehelmet.shapes import Shape
-from tests.conftest import ROOT, resource
+from tests.conftest import ROOT, quickly_calibrated, resource
 from tests.oracles import assert_same_boxes, greedy_nms, share_matched
-
-SIDE = 64
-ANCHOR_SIZES = np.arange(10, 46, 2, dtype="f").reshape(3, 3, 2)
+from tests.small_model import ANCHOR_SIZES, SIDE, small_yolov5
 
 
 @pytest.fixture(scope="session")
@@ -40,37 +35,6 @@ def their_boxes(path, image, shape, iou):
     return Detections(xyxy[kept], scores.max(1)[kept], scores.argmax(1)[kept])
 
 
-def small_yolov5(path, names="{0: 'Hardhat', 1: 'vest'}", growth=2.0):
-    """An anchored detector of 64 px, with early YOLOv5's slicing stem and an attention step like YOLO11's."""
-    images = ir.val("images", ir.DataType.FLOAT, [1, 3, SIDE, SIDE])
-    model = ir.Model(ir.Graph([images], [], nodes=[], opset_imports={"": 13}, name="small"), ir_version=7)
-    edit, rng = Editor(model), np.random.default_rng(0)
-
-    def convolve(features, inputs, outputs, stride=1):
-        kernels = rng.normal(0, 1.5 / stride / inputs**0.5, (outputs, inputs, stride, stride)).astype("f")
-        return edit.op("Conv", features, kernels, np.full(outputs, 0.3, "f"), strides=[stride] * 2)
-
-    halved = edit.op("Slice", images, *np.array([[0, 0], [2**62] * 2, [2, 3], [2, 2]]))
-    features = convolve(halved, 3, 8, stride=2)
-    tokens = edit.reshape(features, 1, 2, 4, 16 * 16)
-    features = edit.op("Add", features, edit.reshape(edit.op("Softmax", tokens, axis=3), 1, 8, 16, 16))
-    decoded = []
-    for stride, sizes in zip((8, 16, 32), ANCHOR_SIZES, strict=True):
-        features, cells = edit.op("Tanh", convolve(features, 8, 8, stride=2)), SIDE // stride
-        raw = edit.op("Transpose", edit.reshape(convolve(features, 8, 21), 1, 3, 7, cells, cells), perm=[0, 1, 3, 4, 2])
-        xy, wh, scores = edit.node("Split", edit.op("Sigmoid", raw), np.array([2, 2, 3]), outputs=3, axis=4).outputs
-        grid = np.stack(np.meshgrid(range(cells), range(cells)), axis=2).astype("f") - 0.5
-        xy = edit.op("Mul", edit.op("Add", edit.op("Add", xy, xy), grid), np.float32(stride))
-        wh = edit.op("Mul", edit.op("Pow", edit.op("Add", wh, wh), np.float32(growth)), sizes[:, None, None])
-        decoded.append(edit.reshape(edit.op("Concat", xy, wh, scores, axis=4), 1, -1, 7))
-    output = edit.op("Concat", *decoded, axis=1)
-    output.type = images.type
-    model.graph.outputs.append(output)
-    model.metadata_props["names"] = names
-    path.write_bytes(serialize(model))
-    return path
-
-
 def test_an_anchored_model_keeps_its_boxes_and_takes_any_shape(tmp_path, site, drawn_set):
     path = small_yolov5(tmp_path / "my best (2).ONNX")
     model = locate_model(path)
@@ -80,7 +44,7 @@ def test_an_anchored_model_keeps_its_boxes_and_takes_any_shape(tmp_path, site, d
     expected = their_boxes(path, picture, Shape(SIDE, SIDE), iou=0.45)
     assert set(expected.class_ids) == {0, 1}
     assert_same_boxes(Detector(path)(picture), expected)
-    calibrated = model.copy_to(tmp_path / "m").with_calibration(calibrate(model, Dataset([drawn_set])))
+    calibrated = quickly_calibrated(model, Dataset([drawn_set]), tmp_path / "m")
     assert len(Detector(calibrated, "int8", shape="96x160")(site))
 
 
@@ -93,7 +57,7 @@ def test_a_real_export_gives_its_own_boxes(peer, photos):
 
 def test_a_real_export_is_calibrated_and_scored(peer, shwd, photos, drawn_set, tmp_path, cli):
     model = locate_model(peer)
-    model = model.copy_to(tmp_path / "m").with_calibration(calibrate(model, shwd, images=16))
+    model = quickly_calibrated(model, shwd, tmp_path / "m")
     in_int8, in_float = Detector(model, "int8", shape="480x640"), Detector(model, "fp32", conf=0.5, shape="480x640")
     assert min(share_matched(in_int8(photo), in_float(photo), iou=0.7) for photo in photos) > 0.9
     scored = json.loads(cli("eval", "--model", "m", "--data", drawn_set, "--json").stdout)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from edgehelmet.backends.onnxruntime import open_session
 from edgehelmet.carafe import ATTRIBUTES, DOMAIN, OP_TYPE
 from edgehelmet.graph.carafe import carafe_node, lower_to_ops
+from edgehelmet.graph.check import qdq_mistakes
 from edgehelmet.graph.edit import IR_VERSION, OPSET, Editor, array_of, deserialize, serialize
 from edgehelmet.graph.lower import cpu_graph, gpu_graph
 from edgehelmet.graph.rewrite import convolve_before_carafe
@@ -75,8 +76,8 @@ def test_convolving_before_carafe_is_exact(nchw, widths, kernel):
 
 @pytest.mark.parametrize("make", [cpu_graph, gpu_graph])
 @pytest.mark.parametrize("precision", PRECISIONS)
-def test_graphs_are_valid_and_strongly_typed(model, make, precision):
-    graph = onnx.load_model_from_string(make(model, EngineSpec(precision, SHAPE, 2)))
+def test_graphs_are_valid_and_strongly_typed(each_model, make, precision):
+    graph = onnx.load_model_from_string(make(each_model, EngineSpec(precision, SHAPE, 2)))
     onnx.checker.check_model(graph, full_check=True)
     assert ([(each.domain, each.version) for each in graph.opset_import], graph.ir_version) == ([("", 19)], 9)
 
@@ -88,24 +89,57 @@ def test_the_plugin_graph_has_two_nodes_that_tensorrt_can_look_up(model):
     assert not graph.functions, "before 10.7 a function body would win over the plugin"
 
 
-def test_qdq_follows_tensorrts_rules(model):
-    edit = Editor(deserialize(gpu_graph(model, EngineSpec("int8", SHAPE))))
-    for node in edit.find("QuantizeLinear") + edit.find("DequantizeLinear"):
-        scale, zero = map(array_of, node.inputs[1:])
-        assert (scale.dtype, zero.dtype) == (np.float16, np.int8)
-        assert (scale >= np.finfo(np.float16).smallest_normal).all() and not zero.any()
-        assert scale.ndim == 0 or (node.inputs[0].is_initializer() and node.attributes["axis"].value == 0)
-    convolutions = [node for node in edit.find("Conv") if not node.inputs[1].is_initializer()]
-    assert len(convolutions) == len(edit.find("Conv")) - 3  # all but ECA's
-    for node in convolutions:
-        assert [value.producer().op_type for value in node.inputs[:2]] == ["DequantizeLinear"] * 2
-        assert all(array_of(bias).dtype == np.float16 for bias in node.inputs[2:])
-    for node in edit.find("Sigmoid"):
-        assert node.inputs[0].producer().op_type in ("Conv", "Add"), "nothing is quantized inside a SiLU"
-    for node in edit.find("Concat"):
-        around = [value.producer() for value in node.inputs] + list(node.outputs[0].consumers())
-        assert len({array_of(each.inputs[1]).item() for each in around}) == 1
-    assert {output.producer().op_type for output in edit.graph.outputs} == {"Conv"}
+def test_all_but_the_heads_last_convolutions_are_int8(each_model):
+    edit = Editor(deserialize(gpu_graph(each_model, EngineSpec("int8", SHAPE))))
+    in_float = [node for node in edit.find("Conv") if node.inputs[1].is_initializer()]
+    left_float = each_model.calibration.left_float
+    assert {output.producer() for output in edit.graph.outputs} <= set(in_float)
+    for node in in_float:
+        assert (
+            node.outputs[0].is_graph_output() or array_of(node.inputs[1]).ndim == 3 or node.inputs[0].name in left_float
+        )
+    assert each_model.calibration.search.int8_work > 0.9
+
+
+def quantized(edit, value, scale=0.5):
+    scale, zero = np.float16(scale), np.int8(0)
+    return edit.op("DequantizeLinear", edit.op("QuantizeLinear", value, scale, zero), scale, zero)
+
+
+def requantize(edit, node, *indices):
+    for index in indices:
+        node.replace_input_with(index, quantized(edit, node.inputs[index]))
+
+
+def of_weights(edit):
+    return next(node for node in edit.find("DequantizeLinear") if node.inputs[0].is_initializer())
+
+
+def replace(edit, node, index, array):
+    node.replace_input_with(index, edit.constant(array))
+
+
+MISTAKES = {
+    "by output channel": lambda edit: of_weights(edit).attributes.add(ir.AttrInt64("axis", 1)),
+    "zero point": lambda edit: replace(edit, edit.find("QuantizeLinear")[3], 2, np.uint8(0)),
+    "no positive": lambda edit: replace(edit, edit.find("QuantizeLinear")[3], 1, np.float32(1)),
+    "normal FLOAT16": lambda edit: replace(edit, edit.find("QuantizeLinear")[3], 1, np.float16(1e-6)),
+    "by channel": lambda edit: replace(edit, edit.find("QuantizeLinear")[3], 1, np.ones(4, "f2")),
+    "float input": lambda edit: of_weights(edit).successors()[0].replace_input_with(0, edit.graph.inputs[0]),
+    "quantized bias": lambda edit: requantize(edit, edit.find("Conv")[3], 2),
+    "splits a SiLU": lambda edit: requantize(edit, edit.find("Sigmoid")[3], 0),
+    "different scales": lambda edit: requantize(edit, edit.find("Concat")[2], 0),
+    "cannot fuse": lambda edit: requantize(edit, edit.find("Add")[0], 0, 1),
+    "an output": lambda edit: edit.graph.outputs.append(quantized(edit, edit.graph.outputs[0])),
+}
+
+
+def test_the_graph_check_catches_what_tensorrt_would_accept(model):
+    sound = gpu_graph(model, EngineSpec("int8", SHAPE))
+    assert qdq_mistakes(deserialize(sound)) == []
+    for message, plant in MISTAKES.items():
+        plant(Editor(graph := deserialize(sound)))
+        assert any(message in mistake for mistake in qdq_mistakes(graph)), message
 
 
 def test_cpu_and_gpu_graphs_share_their_int8_scales(model):
