@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import sys
 import time
 from functools import cache
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 import ultralytics
 
 sys.path.append(str(Path(__file__).parents[1]))  # so that both sides are timed by the same code
@@ -45,6 +47,8 @@ def train(data: str, imgsz: int, batch: int, steps: int) -> list[float]:
             raise StopIteration
 
     model = ultralytics.YOLO("yolov8n.yaml")
+    # By itself it leaves one core out, which on two is half.
+    model.add_callback("on_train_start", lambda _: torch.set_num_threads(len(os.sched_getaffinity(0))))
     model.add_callback("on_train_batch_end", note_step)
     with contextlib.suppress(StopIteration):
         model.train(data=data, imgsz=imgsz, batch=batch, optimizer="SGD", cache="ram", plots=False, pretrained=False)

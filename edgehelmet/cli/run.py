@@ -66,7 +66,6 @@ def detect(
     ] = None,
 ) -> None:
     """Find helmets and bare heads."""
-    from edgehelmet.drawing import draw
     from edgehelmet.runtime.detector import Detector
     from edgehelmet.runtime.saving import Saver
 
@@ -82,6 +81,8 @@ def detect(
         for frame, found in detector.stream(*inputs, on_error=skip):
             print((_json_line if as_json else _text_line)(frame, found, detector.class_names), flush=True)
             if saver:
+                from edgehelmet.drawing import draw
+
                 saver.add(frame, draw(frame.image, found, detector.class_names))
     if failures:
         raise typer.Exit(1)

@@ -18,7 +18,7 @@ def train(
         list[Path] | None, typer.Option(help="Validate on this set's val split. [default: those of --data]")
     ] = None,
     architecture: Annotated[
-        str | None, typer.Option(help="Such as ec-yolov8s, yolov8n, rsse-yolov3 or rsse-yolov3n. [default: ec-yolov8n]")
+        str | None, typer.Option(help="Such as ec-yolov8s, yolov8n, rsse-yolov3 or rsse-yolov3n. [default: by recipe]")
     ] = None,
     init: Annotated[str | None, typer.Option(help="Fine-tune this bundled model, model folder or checkpoint.")] = None,
     recipe: Annotated[str, typer.Option(help="default, or a paper's: ec-yolov8 or rsse-yolov3.")] = "default",
@@ -56,7 +56,9 @@ def train(
         logging.getLogger("edgehelmet").setLevel(logging.ERROR)
     trainer = Trainer(
         options.open_dataset(data, class_map),
-        locate_checkpoint(init) if init else architecture or DEFAULT_MODEL,
+        locate_checkpoint(init)
+        if init
+        else architecture or ("rsse-yolov3" if recipe == "rsse-yolov3" else DEFAULT_MODEL),
         chosen,
         out,
         options.open_dataset(val, class_map) if val else None,

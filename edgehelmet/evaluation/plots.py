@@ -7,6 +7,8 @@ from matplotlib.figure import Figure
 
 from edgehelmet.evaluation.accuracy import RECALL_POINTS, Accuracy, SliceAccuracy
 
+PICTURES = ("precision-recall.png", "confusion.png")
+
 
 def to_png(figure: Figure) -> bytes:
     picture = io.BytesIO()
@@ -19,10 +21,8 @@ def accuracy_pictures(accuracy: Accuracy) -> dict[str, bytes]:
     slices: dict[str, SliceAccuracy] = {f"All {accuracy.images} images": accuracy}
     if accuracy.sites:
         slices[f"Building sites, {accuracy.sites.images} images"] = accuracy.sites
-    return {
-        "precision-recall.png": to_png(_precision_recall(slices, accuracy.conf)),
-        "confusion.png": to_png(_confusion(slices, accuracy.conf)),
-    }
+    figures = _precision_recall(slices, accuracy.conf), _confusion(slices, accuracy.conf)
+    return dict(zip(PICTURES, map(to_png, figures), strict=True))
 
 
 def _precision_recall(slices: dict[str, SliceAccuracy], conf: float) -> Figure:

@@ -48,7 +48,7 @@ class Judge:
         failures += [
             f"the recall of {name} falls by {drop:.1f} points"
             for name, drop in recall_drops.items()
-            if drop > max(MAX_RECALL_DROP, self._max_drop)
+            if drop > MAX_RECALL_DROP
         ]
         failures += [f"scores drift by {drift:+.3f}"] if abs(drift) > MAX_SCORE_DRIFT else []
         return Verdict(

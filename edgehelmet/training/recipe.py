@@ -96,7 +96,7 @@ _PAPERS = Recipe(
 RECIPES = {
     "default": Recipe(),
     "ec-yolov8": _PAPERS.changed(
-        {"batch": 8, "momentum": 0.937, "patience": 50, "checks": 200, "ema": 0.9999}
+        {"batch": 8, "momentum": 0.937, "patience": 50, "ema": 0.9999}
         | {"mosaic": 1, "mixup": 0.1, "closing": 10 / 200, "scale": 0.5}
     ),
     "rsse-yolov3": _PAPERS.changed(

@@ -13,7 +13,7 @@ from edgehelmet.calibration import Provenance
 from edgehelmet.data import Dataset
 from edgehelmet.errors import UserError
 from edgehelmet.evaluation.accuracy import score
-from edgehelmet.evaluation.plots import accuracy_pictures
+from edgehelmet.evaluation.plots import PICTURES, accuracy_pictures
 from edgehelmet.evaluation.threshold import best_threshold
 from edgehelmet.files import write_atomically, write_files
 from edgehelmet.folder import CHECKPOINT, to_json
@@ -31,7 +31,7 @@ from edgehelmet.training.validate import detect_all
 
 log = logging.getLogger(__name__)
 
-STATE = "state.safetensors"
+STATE, PROGRESS, CURVES = "state.safetensors", "progress.json", "curves.png"
 SAVE_SECONDS = 60
 LOSS_ENTRIES = 100
 _MAY_CHANGE_ON_RESUME = {"epochs", "minutes", "checks", "patience", "precision"}
@@ -51,6 +51,8 @@ class Trainer:
         self.team, self._out, self.checkpoint = Team(), out, out / CHECKPOINT
         if self.team.from_leader(self.checkpoint.exists):
             raise UserError(f"{out} holds a finished run. Choose another --out, and go on from it with --init.")
+        if foreign := self.team.from_leader(lambda: _files_in_the_way(out)):
+            raise UserError(f"{out} holds a {foreign[0]} that is from no run of ours. Choose another --out.")
         samples = dataset.training_split()
         self._validation = (validation or dataset).split("val") if validation or dataset.has("val") else []
         self._plan = plan = make_plan(start, recipe, samples, self.team)
@@ -107,7 +109,12 @@ class Trainer:
                 means = {name: torch.stack([each[name] for each in terms]).mean().item() for name in terms[0]}
                 progress.losses.append(Losses(epoch=self._epoch, rate_factor=factor, terms=means))
                 terms.clear()
-            if self._validation and _passes(done, now, recipe.checks) and now < 1:
+            ends_an_epoch = _passes((progress.steps - 1) / self._steps_per_epoch, self._epoch, 1)
+            if (
+                self._validation
+                and now < 1
+                and (ends_an_epoch if recipe.patience else _passes(done, now, recipe.checks))
+            ):
                 progress.checks.append(team.from_leader(self._check))
             if progress.seconds - saved_at >= SAVE_SECONDS:
                 saved_at = progress.seconds
@@ -138,8 +145,8 @@ class Trainer:
     def _save(self) -> None:
         progress = self.progress
         save_state(self._out / STATE, progress, self._learner.state() | {"best": self._best})
-        write_atomically(self._out / "progress.json", to_json(progress))
-        write_atomically(self._out / "curves.png", curves_picture(progress))
+        write_atomically(self._out / PROGRESS, to_json(progress))
+        write_atomically(self._out / CURVES, curves_picture(progress))
         terms = progress.losses[-1].terms if progress.losses else {}
         log.info(
             "%.0f%%, %.0f min, epoch %.1f, step %d%s",
@@ -169,6 +176,10 @@ class Trainer:
             write_files(self._out, accuracy_pictures(accuracy), overwrite=True)
             log.info("In FP32, val: %s, threshold %.2f", accuracy, info.conf)
         save_checkpoint(self.checkpoint, model, info)
+
+
+def _files_in_the_way(out: Path) -> list[str]:
+    return [name for name in (PROGRESS, CURVES, *PICTURES) if (out / name).exists() and not (out / STATE).exists()]
 
 
 def _passes(before: float, after: float, parts: int) -> bool:

@@ -125,7 +125,7 @@ def test_two_processes_train_one_model(drawn_set, tmp_path):
 
 
 def test_early_stopping_keeps_the_best_weights(train, model):
-    ruinous = QUICK.changed({"size": 640, "epochs": 50, "checks": 100, "patience": 1, "rate": 0.3})
+    ruinous = QUICK.changed({"size": 640, "epochs": 50, "patience": 1, "rate": 0.3})
     trainer = train(ruinous, model.path / CHECKPOINT)
     best, last = trainer.progress.best, trainer.progress.checks[-1]
     assert last.epoch == best.epoch + 1 and best.map50 > last.map50 + 0.1
@@ -136,6 +136,19 @@ def test_fp16_scales_its_loss_and_a_divergence_is_reported(train):
     assert train(QUICK.changed({"precision": "fp16", "epochs": 0.5, "crop": 32, "closing": 0})).checkpoint.exists()
     with pytest.raises(UserError, match="diverged"):
         train(QUICK.changed({"optimizer": "sgd", "rate": 1e38}), out="other")
+
+
+def test_someone_elses_picture_is_not_replaced(train, tmp_path):
+    (tmp_path / "curves.png").write_text("mine")
+    with pytest.raises(UserError, match="no run of ours"):
+        train(out=".")
+
+
+def test_frozen_stages_stay_as_they_were(train, model):
+    tuned = train(QUICK.changed({"freeze": 2, "epochs": 0.5}), model.path / CHECKPOINT)
+    (before, _), (after, _) = map(read_tensors, (model.path / CHECKPOINT, tuned.checkpoint))
+    changed = {name.split(".")[0] for name in before if not before[name].equal(after[name])}
+    assert "stage3" in changed and not changed & {"stem", "stage2"}
 
 
 def test_two_runs_cannot_share_a_folder(train, tmp_path):
