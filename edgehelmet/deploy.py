@@ -114,15 +114,17 @@ def _choose_default(folder: ModelFolder, contenders: list[_Contender], results: 
     """The place of the engine to deploy, and why that is not INT8. `auto` is told of an INT8 that is no faster."""
     order = sorted(range(len(results)), key=lambda index: results[index].latency.p50_ms)
     in_float = [index for index in order if results[index].precision != "int8"]
-    for index in set(order) - set(in_float):
-        backend = contenders[index].engine.backend
-        rivals = [other for other in in_float if results[other].backend == backend.name]
-        is_faster = not rivals or order.index(index) < order.index(rivals[0])
-        remember_int8_speed(folder, backend, is_faster)
-        if in_float and folder.calibration and folder.calibration.misses_budget:
-            return in_float[0], "INT8 misses its accuracy budget."
-        if not is_faster:
-            return in_float[0], "INT8 is no faster on this machine, so the float engine is the default here."
+    if len(in_float) in (0, len(order)):
+        return order[0], None
+    (int8,) = set(order) - set(in_float)
+    backend = contenders[int8].engine.backend
+    # `auto` steps down within a backend, so only that backend's float engines are its rivals.
+    is_faster = next(index for index in order if results[index].backend == backend.name) == int8
+    remember_int8_speed(folder, backend, is_faster)
+    if folder.calibration and folder.calibration.misses_budget:
+        return in_float[0], "INT8 misses its accuracy budget."
+    if not is_faster:
+        return in_float[0], "INT8 is no faster on this machine, so the float engine is the default here."
     return order[0], None
 
 

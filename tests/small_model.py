@@ -12,7 +12,7 @@ ANCHOR_SIZES = np.arange(10, 46, 2, dtype="f").reshape(3, 3, 2)
 def small_yolov5(path, names="{0: 'Hardhat', 1: 'vest'}", growth=2.0):
     """An anchored detector of 64 px, with early YOLOv5's slicing stem and an attention step like YOLO11's."""
     images = ir.val("images", ir.DataType.FLOAT, [1, 3, SIDE, SIDE])
-    model = ir.Model(ir.Graph([images], [], nodes=[], opset_imports={"": 13}, name="small"), ir_version=7)
+    model = ir.Model(ir.Graph([images], [], nodes=[], opset_imports={"": 12}, name="small"), ir_version=7)
     edit, rng = Editor(model), np.random.default_rng(0)
 
     def convolve(features, inputs, outputs, stride=1):
@@ -23,11 +23,12 @@ def small_yolov5(path, names="{0: 'Hardhat', 1: 'vest'}", growth=2.0):
     features = convolve(halved, 3, 8, stride=2)
     tokens = edit.reshape(features, 1, 2, 4, 16 * 16)
     features = edit.op("Add", features, edit.reshape(edit.op("Softmax", tokens, axis=3), 1, 8, 16, 16))
+    features = edit.op("Concat", *edit.node("Split", features, split=[4, 4], outputs=2, axis=1).outputs[::-1], axis=1)
     decoded = []
     for stride, sizes in zip((8, 16, 32), ANCHOR_SIZES, strict=True):
         features, cells = edit.op("LeakyRelu", convolve(features, 8, 8, stride=2)), SIDE // stride
         raw = edit.op("Transpose", edit.reshape(convolve(features, 8, 21), 1, 3, 7, cells, cells), perm=[0, 1, 3, 4, 2])
-        xy, wh, scores = edit.node("Split", edit.op("Sigmoid", raw), np.array([2, 2, 3]), outputs=3, axis=4).outputs
+        xy, wh, scores = edit.node("Split", edit.op("Sigmoid", raw), split=[2, 2, 3], outputs=3, axis=4).outputs
         grid = np.stack(np.meshgrid(range(cells), range(cells)), axis=2).astype("f") - 0.5
         xy = edit.op("Mul", edit.op("Add", edit.op("Add", xy, xy), grid), np.float32(stride))
         wh = edit.op("Mul", edit.op("Pow", edit.op("Add", wh, wh), np.float32(growth)), sizes[:, None, None])

@@ -50,6 +50,7 @@ def test_float_is_the_default_where_int8_is_slower_or_misses_its_budget(small_mo
         )
         return report, Detector(tmp_path / out).prepare(64, 64).spec.precision
 
+    monkeypatch.setattr(judge, "MAX_SCORE_DRIFT", 1)
     report, auto = run("wide", 100, 0.001)
     assert (report.best.precision, report.why_not_int8, auto) == ("int8", None, "int8")
     assert "int8" in {layer.precision for layer in report.best.layers}

@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx_ir as ir
+from onnx_ir.passes.common import LiftConstantsToInitializersPass
 
 from edgehelmet.errors import ModelError
 from edgehelmet.graph.edit import Editor, array_of, inputs_of, tidy
@@ -10,6 +11,7 @@ from edgehelmet.heads import ANCHORS, BINS, INPUT_NAME, STRIDES, output_names
 
 def cut_at_heads(model: ir.Model) -> tuple[int, bool]:
     """Takes a graph with static, inferred shapes. Gives its number of classes, and whether it has anchors."""
+    LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)  # as our passes expect them
     edit = Editor(model)
     convolutions = edit.find("Conv")
     # DFL's mean is written as a convolution, with one kernel of BINS weights, behind a softmax.

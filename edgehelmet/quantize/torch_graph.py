@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import onnx_ir as ir
 import torch
 from torch import Tensor
@@ -61,11 +62,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "Softmax": lambda source, axis=-1: source.softmax(axis),
     "Split": _split,
     "Transpose": lambda source, perm: source.permute(perm),
-    "Unsqueeze": lambda source, axes: source[
-        tuple(
-            None if axis in axes % (source.ndim + len(axes)) else slice(None) for axis in range(source.ndim + len(axes))
-        )
-    ],
+    "Unsqueeze": lambda source, axes: source.reshape(np.expand_dims(np.empty(source.shape), axes.tolist()).shape),
 }
 
 

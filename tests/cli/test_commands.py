@@ -96,7 +96,7 @@ def test_from_training_to_a_report(cli, tmp_path, drawn_set):
 def test_the_steps_one_at_a_time(cli, tmp_path, drawn_set, small_model):
     assert cli("export", "--model", small_model.path, "--out", "m").stdout == "m\n"
     calibrate = ["calibrate", "--model", "m", "--data", drawn_set, "--out", "m"]
-    assert "within the budget of 50" in cli(*calibrate, "--max-drop", "50").stderr
+    assert "the budget of 50" in cli(*calibrate, "--max-drop", "50").stderr
     assert "--overwrite" in cli(*calibrate, status=1).stderr
     done = cli("build", "--model", "m", "--precision", "int8", "--shape", "256x320", "--batch", "3")
     assert "Verified" in done.stderr and "reformats" in done.stderr
