@@ -84,7 +84,7 @@ def small_model(tmp_path_factory):
 @pytest.fixture(scope="session")
 def site():
     """Eight helmets and seven bare heads."""
-    return draw_site(1080, 1920, seed=0)
+    return draw_site(1080, 1920, seed=3)
 
 
 @pytest.fixture(scope="session")

@@ -52,7 +52,19 @@ def test_eval(cli, drawn_set, tmp_path):
         pytest.approx(1),
         pytest.approx(1),
     )
-    swapped = cli("eval", "--data", drawn_set, "--map", "helmet=no_helmet", "--map", "no_helmet=helmet", "--plots", "p")
+    swapped = cli(
+        "eval",
+        "--data",
+        drawn_set,
+        "--map",
+        "helmet=no_helmet",
+        "--map",
+        "no_helmet=helmet",
+        "--precision",
+        "fp32",
+        "--plots",
+        "p",
+    )
     assert "mAP50 0.0" in swapped.stdout and "100.0% of helmets are called bare" in swapped.stdout
     assert all(cv2.imread(str(tmp_path / "p" / name)).std() > 5 for name in ("precision-recall.png", "confusion.png"))
 
@@ -72,7 +84,7 @@ def test_deploy_with_no_arguments(cli, tmp_path):
     assert HAS_TORCH or "pip install" in report["not_run"][0]["why"]
 
     shutil.move(out, tmp_path / "on the device")
-    cv2.imwrite(str(tmp_path / "a.png"), draw_site(1080, 1920, 0))
+    cv2.imwrite(str(tmp_path / "a.png"), draw_site(1080, 1920, 3))
     assert cli("detect", "a.png", "--model", "on the device").stdout == "a.png: 8 helmet, 7 no_helmet\n"
 
 

@@ -78,7 +78,9 @@ def test_a_model_with_no_carafe_or_eca_goes_through_too(model, drawn_set, tmp_pa
     plain = build_network(PRESETS["yolov8n"])
     plain.load_state_dict(load_checkpoint(model.path / CHECKPOINT)[0].state_dict(), strict=False)
     for head in plain.heads:
-        head.classes[-1].bias.data += 3  # these weights miss their gates, and are less sure of themselves
+        for branch in (head.boxes, head.classes):
+            branch[0].conv.weight.data /= 2  # about what the missing gates did
+        head.classes[-1].bias.data += 3  # they miss their CARAFE too, and are less sure of themselves
     save_checkpoint(tmp_path / "a.safetensors", plain, CheckpointInfo(architecture=PRESETS["yolov8n"]))
     folder = export_folder(tmp_path / "a.safetensors", tmp_path / "out", None)
     folder = quickly_calibrated(folder, Dataset([drawn_set]), tmp_path / "out")

@@ -52,7 +52,7 @@ def test_each_recipe_learns(train, start, recipe, monkeypatch):
     _, info = load_checkpoint(trainer.checkpoint)
     assert (info.provenance["steps"], info.size, info.architecture.name) == (48, 128, start)
     assert info.provenance["box_loss"] == {"ec-yolov8n": "eiou", "yolov3n": "mse"}.get(start, "ciou")
-    assert [check.epoch for check in trainer.progress.checks] == [4, 8]
+    assert [check.epoch for check in trainer.progress.checks] == ([*range(1, 9)] if recipe.patience else [4, 8])
     for name in ("curves.png", "precision-recall.png", "confusion.png"):
         assert cv2.imread(str(trainer.checkpoint.with_name(name))).std() > 5
 
