@@ -13,7 +13,6 @@ from edgehelmet.backends.registry import AUTO_ORDER, open_backend
 from edgehelmet.benchmark.report import REPORT_HTML, REPORT_JSON, Machine, NotRun, Report, Result
 from edgehelmet.benchmark.timing import FRAME_HEIGHT, FRAME_WIDTH, full_hd_frames, race
 from edgehelmet.benchmark.turns import time_turn
-from edgehelmet.calibration import DEFAULT_MAX_DROP
 from edgehelmet.data import Dataset
 from edgehelmet.drawing import draw
 from edgehelmet.errors import BackendUnavailable, Incomplete, UserError
@@ -105,9 +104,7 @@ def _write_model_folder(
     folder = locate_model(model, dataset)
     if not can_calibrate:
         return folder.copy_to(out, overwrite)
-    return write_calibrated(
-        folder, dataset, footage, DEFAULT_MAX_DROP if max_drop is None else max_drop, out, overwrite
-    )
+    return write_calibrated(folder, dataset, footage, max_drop, out, overwrite)
 
 
 def _choose_default(folder: ModelFolder, contenders: list[_Contender], results: list[Result]) -> tuple[int, str | None]:

@@ -35,17 +35,15 @@ def calibrate(
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a model folder with the fastest INT8 graph within an accuracy budget."""
-    from edgehelmet.calibration import DEFAULT_MAX_DROP
     from edgehelmet.locate import locate_model
     from edgehelmet.quantize.folder import write_calibrated
 
     if not data and not footage:
         raise typer.BadParameter("give a labelled set, or --footage", param_hint="--data")
     dataset = options.open_dataset(data, class_map) if data else None
-    budget = DEFAULT_MAX_DROP if max_drop is None else max_drop
     print(
         write_calibrated(
-            locate_model(model, dataset), dataset, footage or [], budget, out, overwrite, images, seed
+            locate_model(model, dataset), dataset, footage or [], max_drop, out, overwrite, images, seed
         ).path
     )
 

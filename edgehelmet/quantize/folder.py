@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from edgehelmet.calibration import Calibration
+from edgehelmet.calibration import DEFAULT_MAX_DROP, Calibration
 from edgehelmet.data import Dataset
 from edgehelmet.errors import UserError
 from edgehelmet.folder import CALIBRATION, ModelFolder
@@ -19,13 +19,14 @@ def write_calibrated(
     model: ModelFolder,
     dataset: Dataset | None,
     footage: Sequence[Path],
-    max_drop: float,
+    max_drop: float | None,
     out: Path,
     overwrite: bool,
     images: int = DEFAULT_IMAGES,
     seed: int = 0,
 ) -> ModelFolder:
     """On the footage if there is any, and else on the set."""
+    max_drop = DEFAULT_MAX_DROP if max_drop is None else max_drop
     if not 0 < max_drop <= 100:
         raise UserError(f"--max-drop is in points of mAP50-95, above 0 and up to 100, such as 0.5, not {max_drop}")
     with tempfile.TemporaryDirectory() as scratch:

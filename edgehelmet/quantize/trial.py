@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edgehelmet.backends.base import HostBackend, HostNetwork
 from edgehelmet.backends.registry import open_backend
@@ -57,15 +58,17 @@ class Probe:
         images = [*(read_image(each.path) for each in samples), *Reference.from_bytes(model.read(REFERENCE)).frames]
         self._canvases = [letterbox(image, self._shape)[None] for image in images]
         network = trial_network(model, None, self._shape)
-        self._expected = [[head[0].copy() for head in network(canvas)] for canvas in self._canvases]
+        self._expected = self._every_cell(network)
+
+    def _every_cell(self, network: HostNetwork) -> list[tuple[NDArray[np.float32], NDArray[np.float32]]]:
+        layout = self._model.manifest.layout
+        return [candidates([head[0] for head in network(canvas)], layout, -np.inf) for canvas in self._canvases]
 
     def distortion(self, quantization: Quantization) -> float:
         """The mean square change of a notable cell's scores and of its box's sides over its size, in hundredths."""
-        network, layout = trial_network(self._model, quantization, self._shape), self._model.manifest.layout
+        found = self._every_cell(trial_network(self._model, quantization, self._shape))
         errors = []
-        for canvas, expected in zip(self._canvases, self._expected, strict=True):
-            heads = [head[0] for head in network(canvas)]
-            (xyxy, logits), (true_xyxy, true_logits) = (candidates(each, layout, -np.inf) for each in (heads, expected))
+        for (xyxy, logits), (true_xyxy, true_logits) in zip(found, self._expected, strict=True):
             if xyxy.shape != true_xyxy.shape:
                 return _WORST  # it has logits that are not numbers
             notable = np.maximum(logits, true_logits).max(axis=0) > _NOTABLE

@@ -118,8 +118,7 @@ def _suppress(
     kept = np.zeros(len(order), bool)
     for group in set(groups.tolist()):
         members = np.flatnonzero(groups == group)
-        chosen = cv2.dnn.NMSBoxes(
-            xywh[members].tolist(), [1.0] * len(members), 0.0, thresholds.iou
-        )  # its sort is stable
+        # Its own sort is stable.
+        chosen = cv2.dnn.NMSBoxes(xywh[members].tolist(), [1.0] * len(members), 0.0, thresholds.iou)
         kept[members[np.asarray(chosen, np.intp)]] = True
     return order[kept]
