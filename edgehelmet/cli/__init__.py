@@ -10,7 +10,16 @@ from edgehelmet.cli import prepare, run, train
 from edgehelmet.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (run.deploy, run.detect, run.evaluate, train.train, prepare.export, prepare.calibrate, prepare.build):
+for command in (
+    run.deploy,
+    run.detect,
+    run.evaluate,
+    train.train,
+    train.prune,
+    prepare.export,
+    prepare.calibrate,
+    prepare.build,
+):
     app.command("eval" if command is run.evaluate else None)(command)
 
 

@@ -1,38 +1,47 @@
-"""The training command."""
+"""Commands that train."""
 
 import logging
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from edgehelmet.cli import options
 from edgehelmet.errors import UserError, needs_extra
 
+if TYPE_CHECKING:
+    from edgehelmet.training.recipe import Recipe
+
+Validation = Annotated[
+    list[Path] | None, typer.Option(help="Validate on this set's val split. [default: those of --data]")
+]
+Minutes = Annotated[float | None, typer.Option(help="A time budget. [default: 60]")]
+Epochs = Annotated[float | None, typer.Option(help="A budget in epochs. [default for the papers: 200]")]
+Batch = Annotated[int | None, typer.Option(help="Pictures for each step, over all processes.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change any other setting of the recipe.")
+]
+
 
 def train(
     data: options.Data,
     class_map: options.ClassMap = None,
-    val: Annotated[
-        list[Path] | None, typer.Option(help="Validate on this set's val split. [default: those of --data]")
-    ] = None,
+    val: Validation = None,
     architecture: Annotated[
         str | None, typer.Option(help="Such as ec-yolov8s, yolov8n, rsse-yolov3 or rsse-yolov3n. [default: by recipe]")
     ] = None,
     init: Annotated[str | None, typer.Option(help="Fine-tune this bundled model, model folder or checkpoint.")] = None,
     recipe: Annotated[str, typer.Option(help="default, or a paper's: ec-yolov8 or rsse-yolov3.")] = "default",
-    minutes: Annotated[float | None, typer.Option(help="A time budget. [default: 60]")] = None,
-    epochs: Annotated[float | None, typer.Option(help="A budget in epochs. [default for the papers: 200]")] = None,
+    minutes: Minutes = None,
+    epochs: Epochs = None,
     box_loss: Annotated[
         str | None, typer.Option(help="eiou, ciou, diou, giou, siou, efficient-iou or mse. [default: the model's own]")
     ] = None,
     size: Annotated[int | None, typer.Option(help="The input's long side. [default: 640; 608 for YOLOv3]")] = None,
-    batch: Annotated[int | None, typer.Option(help="Pictures for each step, over all processes.")] = None,
+    batch: Batch = None,
     seed: int | None = None,
-    settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change any other setting of the recipe.")
-    ] = None,
+    settings: Settings = None,
     cache_gb: Annotated[
         float | None, typer.Option(min=0, help="Memory for decoded images. [default: a quarter of it, up to 16]")
     ] = None,
@@ -43,13 +52,10 @@ def train(
         raise UserError("--init keeps that model's architecture, so leave --architecture out")
     with needs_extra("train", "Training"):
         from edgehelmet.locate import DEFAULT_MODEL, locate_checkpoint
-        from edgehelmet.training.recipe import recipe_named
         from edgehelmet.training.trainer import Trainer
 
-    named = {"minutes": minutes, "epochs": epochs, "box_loss": box_loss, "size": size, "batch": batch, "seed": seed}
-    changes = {name: value for name, value in named.items() if value is not None}
-    chosen = recipe_named(recipe).changed(
-        options.named_values(settings, "--set", "NAME=VALUE, such as mosaic=0.5") | changes
+    chosen = _recipe(
+        recipe, settings, minutes=minutes, epochs=epochs, box_loss=box_loss, size=size, batch=batch, seed=seed
     )
     is_leader = os.environ.get("RANK", "0") == "0"
     if not is_leader:
@@ -67,3 +73,53 @@ def train(
     trainer.run()
     if is_leader:
         print(trainer.checkpoint)
+
+
+def prune(
+    data: options.Data,
+    class_map: options.ClassMap = None,
+    val: Validation = None,
+    model: Annotated[
+        str | None, typer.Option(help="A bundled name, a model folder or a checkpoint. [default: ec-yolov8n]")
+    ] = None,
+    speedup: Annotated[float | None, typer.Option(help="Prune until it is so much faster on this machine.")] = None,
+    share: Annotated[float | None, typer.Option(help="Or keep this share of the work, such as 0.6.")] = None,
+    streamline: Annotated[
+        bool, typer.Option("--streamline", help="Also take out CARAFE and ECA, and use hard-swish for SiLU.")
+    ] = False,
+    name: Annotated[str | None, typer.Option(help="The new model's name. [default: the old one, with -pruned]")] = None,
+    minutes: Minutes = None,
+    epochs: Epochs = None,
+    batch: Batch = None,
+    seed: int | None = None,
+    settings: Settings = None,
+    out: options.Out = Path("runs/prune"),
+) -> None:
+    """Remove channels, and recover with the original as teacher. The same command resumes a stopped run."""
+    if not ((speedup is None and 0 < (share or 0) <= 1) or (share is None and 1 < (speedup or 0) <= 100)):
+        raise UserError("Give one target: --speedup above 1, such as 1.5, or --share from 0 to 1, such as 0.6")
+    with needs_extra("train", "Pruning"):
+        from edgehelmet.folder import CHECKPOINT
+        from edgehelmet.locate import locate_checkpoint
+        from edgehelmet.pruning.prune import Target, prune
+
+    comparison = prune(
+        locate_checkpoint(model),
+        options.open_dataset(data, class_map),
+        options.open_dataset(val, class_map) if val else None,
+        Target(speedup, share, streamline, name),
+        _recipe("default", settings, minutes=minutes, epochs=epochs, batch=batch, seed=seed),
+        out,
+    )
+    print(f"Before: {comparison.before}\nAfter:  {comparison.after}")
+    print(f"{comparison.before.ms / comparison.after.ms:.2f}x as fast, with {comparison.timed_with}")
+    print(out / CHECKPOINT)
+
+
+def _recipe(name: str, settings: list[str] | None, **named: object) -> "Recipe":
+    from edgehelmet.training.recipe import recipe_named
+
+    changes = {key: value for key, value in named.items() if value is not None}
+    return recipe_named(name).changed(
+        options.named_values(settings, "--set", "NAME=VALUE, such as mosaic=0.5") | changes
+    )

@@ -1,6 +1,7 @@
 """YOLOv8's building blocks."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -21,12 +22,13 @@ class ConvUnit(Foldable):
         super().__init__()
         self.conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
         self.norm: nn.Module = nn.BatchNorm2d(outputs, eps=1e-3, momentum=0.03)
+        self.activation: Callable[..., Tensor] = functional.silu
 
     def forward(self, features: Tensor) -> Tensor:
         return self.activate(self.norm(self.conv(features)))
 
     def activate(self, features: Tensor) -> Tensor:
-        return functional.silu(features, inplace=not torch.is_grad_enabled())
+        return self.activation(features, inplace=not torch.is_grad_enabled())
 
     def fold_norm(self) -> None:
         if isinstance(self.norm, nn.BatchNorm2d):

@@ -14,7 +14,7 @@ from edgehelmet.errors import ModelError, first_problem
 from edgehelmet.files import write_atomically
 from edgehelmet.folder import Confidence, Size
 from edgehelmet.models.network import Network
-from edgehelmet.models.presets import Architecture, build_network
+from edgehelmet.models.presets import Architecture, build_network, take_shapes
 
 _METADATA_KEY = "edgehelmet"
 
@@ -53,6 +53,11 @@ def load_checkpoint(path: Path) -> tuple[Network, CheckpointInfo]:
     try:
         info = CheckpointInfo.model_validate_json(metadata)
         model = build_network(info.architecture)
+        if info.architecture.pruned:
+            take_shapes(model, tensors)
+            shapes = [tuple(output.shape) for output in model.eval()(torch.zeros(1, 3, 64, 64))]
+            if shapes != model.layout.output_shapes(1, 64, 64):
+                raise RuntimeError
         model.load_state_dict(tensors)
     except pydantic.ValidationError as error:
         raise ModelError(f"{path} is not a checkpoint of this edgehelmet version ({first_problem(error)})") from None

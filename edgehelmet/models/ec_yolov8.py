@@ -6,6 +6,7 @@ from typing import Literal
 import pydantic
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from edgehelmet.heads import BINS, Layout
 from edgehelmet.models.blocks import SPPF, C2f, ConvUnit
@@ -21,6 +22,7 @@ class ECArchitecture(BaseArchitecture, frozen=True):
     max_channels: int = pydantic.Field(default=1024, ge=256, le=1024)
     eca: bool = True
     carafe: bool = True
+    activation: Literal["silu", "hardswish"] = "silu"
 
 
 PAPER_SIZE = 640
@@ -92,6 +94,9 @@ class ECYOLOv8(Network):
         )
         classes = self.layout.classes
         self.heads = nn.ModuleList(Head(channels, max(c3 // 4, 4 * BINS), c3, classes) for channels in (c3, c4, c5))
+        for unit in self.modules():
+            if isinstance(unit, ConvUnit):
+                unit.activation = getattr(functional, architecture.activation)
 
     def backbone(self) -> list[nn.Module]:
         return [self.stem, self.stage2, self.stage3, self.stage4, self.stage5]

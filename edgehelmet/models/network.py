@@ -17,6 +17,7 @@ Self = TypeVar("Self", bound="Network")
 class BaseArchitecture(pydantic.BaseModel, frozen=True, extra="forbid"):
     name: Name
     class_names: tuple[str, ...] = pydantic.Field(default=CLASS_NAMES, min_length=1, max_length=1000)
+    pruned: bool = False  # its layers are as wide as the checkpoint's tensors
 
 
 class Network(nn.Module):

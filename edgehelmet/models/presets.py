@@ -1,5 +1,9 @@
 """Both families' architectures, by name."""
 
+from collections.abc import Mapping
+
+from torch import Tensor
+
 from edgehelmet.errors import UserError
 from edgehelmet.models import ec_yolov8, rsse_yolov3
 from edgehelmet.models.ec_yolov8 import ECArchitecture, ECYOLOv8
@@ -18,6 +22,12 @@ def architecture_named(name: str) -> Architecture:
 
 def build_network(architecture: Architecture) -> Network:
     return ECYOLOv8(architecture) if isinstance(architecture, ECArchitecture) else RSSEYOLOv3(architecture)
+
+
+def take_shapes(model: Network, tensors: Mapping[str, Tensor]) -> None:
+    """Give each of the model's tensors the shape of its namesake, ready to be loaded."""
+    for name, own in model.state_dict(keep_vars=True).items():
+        own.data = own.new_zeros(tensors.get(name, own).shape)
 
 
 def paper_size(architecture: Architecture) -> int:

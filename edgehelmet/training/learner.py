@@ -8,12 +8,17 @@ import torch
 from torch import Tensor
 
 from edgehelmet.errors import UserError
+from edgehelmet.heads import Layout
+from edgehelmet.models.network import Network
 from edgehelmet.training.anchored_loss import anchored_loss
+from edgehelmet.training.assign import Targets
 from edgehelmet.training.augment import augment
 from edgehelmet.training.batches import Batch
+from edgehelmet.training.distillation import distillation_loss
 from edgehelmet.training.free_loss import free_loss
 from edgehelmet.training.optimizer import Optimizer
 from edgehelmet.training.plan import Plan
+from edgehelmet.training.recipe import Recipe
 from edgehelmet.training.team import Team
 
 MAX_GRADIENT_NORM = 10
@@ -22,9 +27,16 @@ Tensors = dict[str, Tensor]
 _DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
 
+def label_loss(outputs: list[Tensor], layout: Layout, targets: Targets, recipe: Recipe) -> Tensors:
+    return (anchored_loss if layout.anchors else free_loss)(outputs, layout, targets, recipe)
+
+
 class Learner:
-    def __init__(self, plan: Plan, team: Team) -> None:
+    def __init__(self, plan: Plan, team: Team, teacher: Network | None = None) -> None:
         self._recipe, self._team = plan.recipe, team
+        self._teacher = copy.deepcopy(teacher).for_inference() if teacher else None
+        if self._teacher:
+            self._teacher.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._model = plan.model.train().to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         for stage in self._model.backbone()[: plan.recipe.freeze]:
             stage.eval().requires_grad_(False)
@@ -41,8 +53,8 @@ class Learner:
     def autocast(self) -> torch.autocast:
         return torch.autocast(self._team.device.type, self._dtype, enabled=self._dtype != torch.float32)
 
-    def step(self, batch: Batch, number: int, rate_factor: float) -> Tensors:
-        """Gives the terms of the loss."""
+    def step(self, batch: Batch, number: int, rate_factor: float, done: float = 0) -> Tensors:
+        """Gives the terms of the loss on the labels. `done` is the share of the budget that is spent."""
         recipe, layout = self._recipe, self.average.layout
         rng = np.random.default_rng([recipe.seed, self._team.rank, number, 2])
         images, targets = augment(batch, recipe, rng, self._team.device)
@@ -50,8 +62,12 @@ class Learner:
             self._model.eval()  # a few frames of one shape are too alike to normalize by
         with self.autocast():
             outputs = self._synchronized(images)
-        terms = (anchored_loss if layout.anchors else free_loss)(outputs, layout, targets, recipe)
+        terms = label_loss(outputs, layout, targets, recipe)
         loss = torch.stack(list(terms.values())).sum()
+        if self._teacher and done < recipe.teaching:
+            with self.autocast(), torch.no_grad():
+                taught = self._teacher(images)
+            loss = loss + distillation_loss(outputs, taught, layout)
         if recipe.optimizer == "sgd":
             loss = loss * len(images) * self._team.size  # the papers' rates are for a sum over the batch
 

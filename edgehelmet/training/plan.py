@@ -42,6 +42,7 @@ def make_plan(start: str | Path, recipe: Recipe, samples: Sequence[Sample], team
         if before.architecture.class_names != CLASS_NAMES:
             raise UserError(f"{start} has the classes {before.architecture.class_names}, not {CLASS_NAMES}")
         info = CheckpointInfo(architecture=before.architecture, size=recipe.size or before.size, conf=before.conf)
+        info.provenance = {key: value for key, value in before.provenance.items() if key.startswith("pruned_")}
     elif recipe.freeze:
         raise UserError("Only trained stages can be frozen, so freeze needs --init")
     else:

@@ -38,6 +38,7 @@ class Recipe(pydantic.BaseModel, frozen=True, extra="forbid"):
     warmup_epochs: float = pydantic.Field(default=0, ge=0)
     schedule: Literal["linear", "cosine"] = "linear"
     ema: Share = 0.997
+    teaching: Share = 0.3  # of the budget, where there is a teacher
 
     crop: Size | None = 320  # None: whole pictures at `size`
     balance: Share = 0.25

@@ -18,6 +18,7 @@ from edgehelmet.evaluation.threshold import best_threshold
 from edgehelmet.files import write_atomically, write_files
 from edgehelmet.folder import CHECKPOINT, to_json
 from edgehelmet.models.checkpoint import save_checkpoint
+from edgehelmet.models.network import Network
 from edgehelmet.training.batches import Batches, Order
 from edgehelmet.training.curves import curves_picture
 from edgehelmet.training.learner import Learner, Tensors
@@ -46,6 +47,7 @@ class Trainer:
         out: Path,
         validation: Dataset | None = None,
         cache_gb: float | None = None,
+        teacher: Network | None = None,
     ) -> None:
         """`start` is an architecture's name or a checkpoint. Without `validation`, the set's own val split serves."""
         self.team, self._out, self.checkpoint = Team(), out, out / CHECKPOINT
@@ -54,22 +56,24 @@ class Trainer:
         if foreign := self.team.from_leader(lambda: _files_in_the_way(out)):
             raise UserError(f"{out} holds a {foreign[0]} that is from no run of ours. Choose another --out.")
         samples = dataset.training_split()
-        self._validation = (validation or dataset).split("val") if validation or dataset.has("val") else []
+        self.validation = (validation or dataset).split("val") if validation or dataset.has("val") else []
         self._plan = plan = make_plan(start, recipe, samples, self.team)
         self._recipe = plan.recipe
-        if not any(len(sample.xyxy) for sample in self._validation):
+        if not any(len(sample.xyxy) for sample in self.validation):
             log.warning(
                 "With no labelled val split, accuracy is not checked, and the threshold stays %s", plan.info.conf
             )
-            self._validation = []
+            self.validation = []
 
         share = Sources(samples[self.team.rank :: self.team.size], plan.info.size, self.team.cache_bytes(cache_gb))
         self._batches = Batches(share, plan.recipe, plan.pictures, self.team.rank)
         self._steps_per_epoch = len(samples) / (plan.pictures * self.team.size)
-        self._learner = Learner(plan, self.team)
+        self._learner = Learner(plan, self.team, teacher)
         run: Provenance = {"architecture": plan.info.architecture.name, "data": str(dataset), "images": len(samples)}
-        run |= {"validation": str(validation or dataset) if self._validation else "none"} | plan.info.provenance
-        run |= plan.recipe.model_dump(exclude=_MAY_CHANGE_ON_RESUME, exclude_none=True)
+        run |= {"validation": str(validation or dataset) if self.validation else "none"} | plan.info.provenance
+        run |= plan.recipe.model_dump(
+            exclude=_MAY_CHANGE_ON_RESUME | (set() if teacher else {"teaching"}), exclude_none=True
+        )
         self.progress, parts = self.team.from_leader(lambda: load_state(out / STATE, run))
         self._best: Tensors = parts.get("best", {})
         if parts:
@@ -97,7 +101,7 @@ class Trainer:
         while (done := self._done(progress.steps)) < 1 and not self._has_stalled():
             started = time.monotonic()
             factor = rate_factor(recipe, progress.steps, self._steps_per_epoch, done)
-            terms.append(self._learner.step(next(batches), progress.steps, factor))
+            terms.append(self._learner.step(next(batches), progress.steps, factor, done))
             progress.steps += 1
             # A far longer step than the last means that the process was suspended, which costs no budget.
             own_seconds = min(time.monotonic() - started, max(1, 4 * last_seconds))
@@ -111,7 +115,7 @@ class Trainer:
                 terms.clear()
             ends_an_epoch = _passes((progress.steps - 1) / self._steps_per_epoch, self._epoch, 1)
             if (
-                self._validation
+                self.validation
                 and now < 1
                 and (ends_an_epoch if recipe.patience else _passes(done, now, recipe.checks))
             ):
@@ -135,8 +139,8 @@ class Trainer:
 
     def _check(self) -> Check:
         with self._learner.autocast():
-            found = detect_all(self._learner.average, self._validation, self._plan.info.size)
-        accuracy = score(self._validation, found, self._plan.info.conf)
+            found = detect_all(self._learner.average, self.validation, self._plan.info.size)
+        accuracy = score(self.validation, found, self._plan.info.conf)
         log.info("Epoch %.1f, val: %s", self._epoch, accuracy)
         if self._recipe.patience and (not self.progress.checks or accuracy.map50 > self.progress.best.map50):
             self._best = {name: tensor.clone() for name, tensor in self._learner.average.state_dict().items()}
@@ -157,7 +161,7 @@ class Trainer:
     def _finish(self) -> None:
         """With a patience, the weights of the best check are kept, and otherwise the last."""
         progress, model, info = self.progress, self._learner.average, self._plan.info
-        if self._validation and not self._has_stalled():
+        if self.validation and not self._has_stalled():
             progress.checks.append(self._check())
         self._save()
         info.provenance = progress.run | {
@@ -168,10 +172,10 @@ class Trainer:
         if self._best and self._recipe.patience:
             log.info("Keeping the weights of epoch %.1f, which did best", progress.best.epoch)
             model.load_state_dict(self._best)
-        if self._validation:
-            found = detect_all(model, self._validation, info.size)
-            info.conf = best_threshold(self._validation, found)
-            accuracy = score(self._validation, found, info.conf)
+        if self.validation:
+            found = detect_all(model, self.validation, info.size)
+            info.conf = best_threshold(self.validation, found)
+            accuracy = score(self.validation, found, info.conf)
             info.provenance |= {"val_map50": accuracy.map50, "val_map50_95": accuracy.map50_95}
             write_files(self._out, accuracy_pictures(accuracy), overwrite=True)
             log.info("In FP32, val: %s, threshold %.2f", accuracy, info.conf)
