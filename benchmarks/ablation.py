@@ -1,6 +1,6 @@
 """Train and score each row of a paper's ablation table over several seeds. The same command resumes.
 
-python benchmarks/ablation.py ec-yolov8 --data SHWD --out runs/ablation
+python -m benchmarks.ablation ec-yolov8 --data SHWD --out runs/ablation
 """
 
 import json
@@ -17,7 +17,7 @@ import torch
 import typer
 from scipy import stats
 
-from edgehelmet.benchmark.report import Machine
+from edgehelmet.benchmark.machine import Machine
 from edgehelmet.cli import options
 from edgehelmet.data import Dataset
 from edgehelmet.errors import UserError

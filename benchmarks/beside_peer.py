@@ -1,56 +1,38 @@
-"""Time and score edgehelmet beside Ultralytics, in turns, on the same frames. Prints a JSON record.
+"""Time and score the bundled models beside Ultralytics, in turns, on the same frames. Prints a JSON record.
 
-python benchmarks/beside_peer.py --peer-python PEER_VENV/bin/python --weights yolov8n.pt --data SHWD
+python -m benchmarks.beside_peer --peer-python PEER/bin/python --weights yolov8n.pt --data SHWD --sites hard-hat-workers
 """
 
-import json
-import shutil
-import tempfile
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 import typer
-from peer import Peer, write_yolo_set
 
+from benchmarks.peer import SHAPED, STOCK, Peer, PeerPython, Scratch, Variant, Weights
+from benchmarks.record import print_record
 from edgehelmet import Detections, Detector
-from edgehelmet.benchmark.report import Machine
 from edgehelmet.benchmark.timing import FRAME_HEIGHT, FRAME_WIDTH, full_hd_frames, race
 from edgehelmet.benchmark.turns import time_turn
 from edgehelmet.data import Dataset, Sample
 from edgehelmet.evaluation.accuracy import EVAL_CONF, Accuracy, score
 from edgehelmet.evaluation.evaluate import class_mapper, evaluate
-from edgehelmet.quantize.sample import choose_samples
+from edgehelmet.locate import bundled_names
 
-CALIBRATION_IMAGES = 304
 PEER_CONF = 0.25  # its default
-
-
-@dataclass(frozen=True)
-class Variant:
-    name: str
-    imgsz: tuple[int, int]
-    export: dict[str, Any] | None
-    scored: bool = False
-
-
+ROUNDS = 16
 VARIANTS = (
     Variant("PyTorch FP32", (640, 640), None),
-    Variant("ONNX Runtime FP32", (640, 640), {"format": "onnx"}),
-    Variant("OpenVINO INT8, stock", (640, 640), {"format": "openvino", "int8": True}, scored=True),
-    Variant("OpenVINO INT8, 384x640", (384, 640), {"format": "openvino", "int8": True}),
+    Variant("ONNX FP32", (640, 640), {"format": "onnx"}),
+    STOCK,
+    SHAPED,
 )
-
-
-def prepare(peer: Peer, weights: Path, variant: Variant, calibration: Path) -> str:
-    """In a folder of its own, since the peer exports beside the weights."""
-    copy = str(shutil.copy(weights, tempfile.mkdtemp(dir=calibration.parents[1])))
-    if variant.export is None:
-        return copy
-    data = {"data": str(calibration)} if variant.export.get("int8") else {}
-    return str(peer.ask("export", copy, {**variant.export, **data, "imgsz": variant.imgsz}))
+TENSORRT_VARIANTS = (
+    Variant("TensorRT FP16, stock", (640, 640), {"format": "engine", "half": True}),
+    Variant("TensorRT FP16, 384x640", (384, 640), {"format": "engine", "half": True}),
+    Variant("TensorRT INT8, 384x640", (384, 640), {"format": "engine", "int8": True}),
+)
 
 
 def score_peer(peer: Peer, path: str, variant: Variant, samples: list[Sample]) -> Accuracy:
@@ -61,43 +43,50 @@ def score_peer(peer: Peer, path: str, variant: Variant, samples: list[Sample]) -
     return score(samples, found, PEER_CONF)
 
 
+def summary(accuracy: Accuracy) -> dict[str, Any]:
+    keys = {"images", "map50", "map50_95", "bare_head_recall", "helmets_called_bare"}
+    return accuracy.model_dump(include=keys) | {"sites": accuracy.sites and accuracy.sites.model_dump(include=keys)}
+
+
 def main(
-    peer_python: Annotated[Path, typer.Option(help="A Python that has ultralytics, onnxruntime, openvino and nncf.")],
-    weights: Annotated[Path, typer.Option(help="An Ultralytics YOLOv8n for the same two classes.")],
+    peer_python: PeerPython,
+    weights: Weights,
     data: Annotated[Path, typer.Option(help="A set with a train and a test split.")],
+    sites: Annotated[Path | None, typer.Option(help="Another set, whose held-out split is scored too.")] = None,
+    scratch: Scratch = Path("runs/peer"),
+    scored: bool = True,
 ) -> None:
-    dataset, detector = Dataset([data]), Detector()
-    samples, calibration = dataset.split("test"), choose_samples(dataset.split("train"), CALIBRATION_IMAGES, 0)
-    frames, engine = full_hd_frames(samples), detector.prepare(FRAME_HEIGHT, FRAME_WIDTH)
-    with tempfile.TemporaryDirectory() as scratch:
-        np.save(frames_file := f"{scratch}/frames.npy", np.stack(frames))
-        description = write_yolo_set(calibration, Path(scratch, "calibration"))
-        with Peer(peer_python, Path(scratch)) as peer:
-            version = peer.ask("version")
-            paths = [prepare(peer, weights, variant, description) for variant in VARIANTS]
-            turns = [
-                partial(peer.ask, "time_frames", path, variant.imgsz, detector.conf, frames_file)
-                for variant, path in zip(VARIANTS, paths, strict=True)
-            ]
-            ours, *theirs = race([partial(time_turn, detector, frames), *turns])
-            peers = [
-                {
-                    "name": variant.name,
-                    "latency": latency.model_dump(),
-                    "our_speedup": latency.p50_ms / ours.p50_ms,
-                    "accuracy": score_peer(peer, path, variant, samples).model_dump() if variant.scored else None,
-                }
-                for variant, path, latency in zip(VARIANTS, paths, theirs, strict=True)
-            ]
-    accuracy = evaluate(detector.model, engine.spec.precision, engine.backend.name, samples)
-    record = {
-        "format_version": 1,
-        "machine": Machine().model_dump(mode="json"),
-        "data": str(dataset),
-        "edgehelmet": {"engine": str(engine), "latency": ours.model_dump(), "accuracy": accuracy.model_dump()},
-        "ultralytics": {"version": version, "variants": peers},
+    dataset, detectors = Dataset([data]), {name: Detector(name) for name in bundled_names()}
+    sets = {str(each): each.held_out()[1] for each in (dataset, *([Dataset([sites])] if sites else []))}
+    frames = full_hd_frames(sets[str(dataset)])
+    engines = [detector.prepare(FRAME_HEIGHT, FRAME_WIDTH) for detector in detectors.values()]
+    with Peer(peer_python, scratch) as peer:
+        np.save(frames_file := str(scratch.absolute() / "frames.npy"), np.stack(frames))
+        variants = VARIANTS + TENSORRT_VARIANTS * peer.ask("has_tensorrt")
+        paths = {variant.name: peer.exported(weights, variant, dataset) for variant in variants}
+        turns = [
+            partial(peer.ask, "time_frames", paths[each.name], each.imgsz, PEER_CONF, frames_file) for each in variants
+        ]
+        latencies = race([*(partial(time_turn, detector, frames) for detector in detectors.values()), *turns], ROUNDS)
+        theirs = dict(zip(paths, latencies[len(detectors) :], strict=True))
+        sets = sets if scored else {}
+        # Shaped 384x640 it would shrink every picture that is not 16:9, so its stock export stands for its accuracy.
+        accuracy = {name: summary(score_peer(peer, paths[STOCK.name], STOCK, each)) for name, each in sets.items()}
+        ultralytics = {"version": peer.ask("version"), "latency": theirs, "stock_int8_accuracy": accuracy}
+    ours = {
+        engine.model.manifest.name: {
+            "engine": str(engine),
+            "latency": latency,
+            "speedup": {name: other.p50_ms / latency.p50_ms for name, other in theirs.items()},
+            "accuracy": {
+                name: summary(evaluate(engine.model, engine.spec.precision, engine.backend.name, samples))
+                for name, samples in sets.items()
+            },
+        }
+        for engine, latency in zip(engines, latencies, strict=False)
     }
-    print(json.dumps(record, indent=1))
+    not_run = [] if len(variants) > len(VARIANTS) else ["Its TensorRT engines: it has no GPU or no TensorRT here"]
+    print_record(edgehelmet=ours, ultralytics=ultralytics | {"not_run": not_run})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Count the parameters and the work of architectures: python benchmarks/model_sizes.py ec-yolov8n rsse-yolov3"""
+"""Count the parameters and the work of architectures: python -m benchmarks.model_sizes ec-yolov8n rsse-yolov3"""
 
 import torch
 import typer

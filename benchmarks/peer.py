@@ -2,14 +2,19 @@
 
 import json
 import os
+import shutil
 import subprocess
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+import typer
 
-from edgehelmet.data import Sample
+from edgehelmet.data import Dataset, Sample
 from edgehelmet.detections import CLASS_NAMES
+from edgehelmet.files import file_sha256
+from edgehelmet.quantize.sample import choose_samples
 
 OFFLINE = {
     "YOLO_OFFLINE": "1",
@@ -19,8 +24,27 @@ OFFLINE = {
 }
 
 
+CALIBRATION_IMAGES = 304
+PeerPython = Annotated[Path, typer.Option(help="A Python that has ultralytics, onnxruntime, openvino, nncf and lap.")]
+Weights = Annotated[Path, typer.Option(help="An Ultralytics YOLOv8n for the same two classes.")]
+Scratch = Annotated[Path, typer.Option(help="For the peer's exports, which later runs use again.")]
+
+
+@dataclass(frozen=True)
+class Variant:
+    name: str
+    imgsz: tuple[int, int]
+    export: dict[str, Any] | None
+
+
+STOCK = Variant("OpenVINO INT8, stock", (640, 640), {"format": "openvino", "int8": True})
+SHAPED = Variant("OpenVINO INT8, 384x640", (384, 640), {"format": "openvino", "int8": True})
+
+
 class Peer:
     def __init__(self, python: Path, scratch: Path) -> None:
+        self._scratch = scratch = scratch.absolute()
+        scratch.mkdir(parents=True, exist_ok=True)
         command = [python.absolute(), Path(__file__).with_name("peer_worker.py").absolute()]
         environment = os.environ | OFFLINE | {"YOLO_CONFIG_DIR": str(scratch)}
         self._process = subprocess.Popen(
@@ -41,6 +65,19 @@ class Peer:
             if line.startswith("answer "):
                 return json.loads(line.removeprefix("answer "))
         raise SystemExit("The peer ended; its own message is above.")
+
+    def exported(self, weights: Path, variant: Variant, dataset: Dataset) -> str:
+        """In a folder of its own, since the peer exports beside the weights. One that is there already is kept."""
+        folder = self._scratch / f"{file_sha256(weights)[:8]} {variant.name}"
+        if not (note := folder / "exported.txt").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            path, options = str(shutil.copy(weights, folder)), {**(variant.export or {}), "imgsz": variant.imgsz}
+            if options.get("int8"):
+                samples = choose_samples(dataset.split("train"), CALIBRATION_IMAGES, 0)
+                options["data"] = str(write_yolo_set(samples, folder / "calibration"))
+            note.write_text(self.ask("export", path, options) if variant.export else path)
+        return note.read_text()
 
 
 def write_yolo_set(samples: list[Sample], folder: Path) -> Path:

@@ -1,10 +1,12 @@
 """The peer's side of peer.py. It runs in Ultralytics' environment, and answers JSON line by line."""
 
 import contextlib
+import importlib.util
 import json
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -30,6 +32,34 @@ def time_frames(path: str, imgsz: list[int], conf: float, frames: str) -> list[f
     return time_turn(
         lambda frame: load(path).predict(frame, imgsz=imgsz, conf=conf, verbose=False), list(np.load(frames))
     )
+
+
+def stream(path: str, imgsz: list[int], conf: float, source: str) -> float:
+    """Frames a second over a folder or a video."""
+    started = time.perf_counter()
+    frames = sum(1 for _ in load(path).predict(source, imgsz=imgsz, conf=conf, stream=True, verbose=False))
+    return frames / (time.perf_counter() - started)
+
+
+@cache
+def tracking_model(path: str, tracker: str, stream: int) -> Any:
+    model = ultralytics.YOLO(path, task="detect")
+    model.track(np.zeros((64, 64, 3), np.uint8), verbose=False, **({"tracker": tracker} if tracker else {}))
+    return model
+
+
+def track(path: str, conf: float, videos: list[str], tracker: str, threads: int) -> float:
+    """Frames a second in all, with a model for each video, as its manual does it. No `tracker` is its default one."""
+    models = [tracking_model(path, tracker, number) for number in range(len(videos))]
+    options = {"conf": conf, "stream": True, "verbose": False} | ({"tracker": tracker} if tracker else {})
+    started = time.perf_counter()
+    with ThreadPoolExecutor(threads) as pool:
+        frames = sum(pool.map(lambda model, video: sum(1 for _ in model.track(video, **options)), models, videos))
+    return frames / (time.perf_counter() - started)
+
+
+def has_tensorrt() -> bool:
+    return bool(torch.cuda.is_available() and importlib.util.find_spec("tensorrt"))
 
 
 def detect(path: str, imgsz: list[int], conf: float, images: list[str]) -> list[list[list[float]]]:

@@ -1,4 +1,4 @@
-"""What the search makes of a checkpoint that plain max calibration ruins: python benchmarks/planted_outliers.py SHWD"""
+"""What the search makes of a checkpoint that plain max calibration ruins: python -m benchmarks.planted_outliers SHWD"""
 
 import tempfile
 from pathlib import Path

@@ -1,6 +1,6 @@
 """Images a second in training, beside Ultralytics: the same network, input, batch and mosaics. Prints a JSON record.
 
-python benchmarks/train_beside_peer.py --peer-python PEER_VENV/bin/python --data SHWD
+python -m benchmarks.train_beside_peer --peer-python PEER_VENV/bin/python --data SHWD
 """
 
 import json
@@ -14,9 +14,9 @@ from typing import Annotated
 import numpy as np
 import torch
 import typer
-from peer import Peer, write_yolo_set
 
-from edgehelmet.benchmark.report import Machine
+from benchmarks.peer import Peer, write_yolo_set
+from edgehelmet.benchmark.machine import Machine
 from edgehelmet.data import Dataset, Sample
 from edgehelmet.training.batches import Batches, Order
 from edgehelmet.training.learner import Learner

@@ -14,7 +14,7 @@ from edgehelmet.errors import UserError
 from edgehelmet.files import write_files
 from edgehelmet.folder import ModelFolder
 from edgehelmet.graph.lower import gpu_graph
-from edgehelmet.runtime.engines import best_lowering, open_engine, usable_backends, usable_precisions
+from edgehelmet.runtime.engines import best_lowering, usable_backends, usable_lowerings, usable_precisions
 from edgehelmet.shapes import Shape
 from edgehelmet.spec import EngineSpec
 
@@ -33,9 +33,7 @@ def build_engines(
         raise UserError("Only --backend tensorrt-rtx builds for another machine's GPU, so only it takes --sm")
     if backend.name == "pytorch":
         raise UserError("PyTorch has no engines to build")
-    lowerings = [lowering for lowering in backend.lowerings if carafe in ("auto", lowering)]
-    if not lowerings:
-        raise UserError(f"With {backend.name}, --carafe is auto or {' or '.join(backend.lowerings)}, not {carafe}")
+    lowerings = usable_lowerings(model, backend, carafe)
     precisions = usable_precisions(model, backend, precision)
     if precision == "auto":
         precisions = [each for each in precisions if each != "fp32"] if backend.on_gpu else precisions[:1]
@@ -45,7 +43,7 @@ def build_engines(
         if sm is not None:
             yield backend, spec, cached_engine(model, backend, spec), []
             continue
-        engine = (best_lowering if carafe == "auto" else open_engine)(model, backend, spec)
+        engine = best_lowering(model, backend, spec, carafe)
         layers = engine.network.layers()
         log.info("Verified %s%s", engine, f" ({summarize(layers)})" if layers else "")
         yield backend, engine.spec, engine.path, layers

@@ -8,7 +8,7 @@ from edgehelmet.data.classes import head_classes
 from edgehelmet.detections import Detections
 from edgehelmet.images import Image
 
-_COLOURS = {"helmet": (80, 200, 60), "no_helmet": (40, 40, 235), None: (200, 130, 40)}
+COLOURS = {"helmet": (80, 200, 60), "no_helmet": (40, 40, 235), None: (200, 130, 40)}
 
 
 def draw(image: Image, found: Detections, class_names: Sequence[str]) -> Image:
@@ -18,7 +18,7 @@ def draw(image: Image, found: Detections, class_names: Sequence[str]) -> Image:
     for box, score, class_id in zip(
         found.xyxy[::-1].round().astype(int).tolist(), found.scores[::-1], found.class_ids[::-1], strict=True
     ):
-        colour = _COLOURS[meanings.get(class_id)]
+        colour = COLOURS[meanings.get(class_id)]
         cv2.rectangle(drawn, box[:2], box[2:], colour, thickness)
         text = f"{class_names[class_id]} {score:.2f}"
         (width, height), _ = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, font_scale, 1)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 if TYPE_CHECKING:
     import pydantic
@@ -46,11 +47,26 @@ def first_problem(error: "pydantic.ValidationError") -> str:
     return f"{place}: {problem['msg']}" if place else problem["msg"]
 
 
+def install_command(extra: str) -> str:
+    """It names the place that this install came from, since a package of our name on an index may be anyone's."""
+    import importlib.metadata
+    import json
+    import shlex
+
+    try:
+        origin = json.loads(importlib.metadata.distribution("edgehelmet").read_text("direct_url.json") or "")
+    except (importlib.metadata.PackageNotFoundError, ValueError):
+        return f"pip install '.[{extra}]', in edgehelmet's checkout"
+    if origin.get("dir_info", {}).get("editable"):
+        return "pip install -e " + shlex.quote(f"{unquote(origin['url'].removeprefix('file://'))}[{extra}]")
+    url = f"{vcs['vcs']}+{origin['url']}@{vcs['commit_id']}" if (vcs := origin.get("vcs_info")) else origin["url"]
+    return "pip install " + shlex.quote(f"edgehelmet[{extra}] @ {url}")
+
+
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Around the import of something that the base install lacks."""
     try:
         yield
     except ModuleNotFoundError as error:
-        command = f"pip install '.[{extra}]'"
-        raise BackendUnavailable(f"{purpose} needs {error.name}. In edgehelmet's checkout, run: {command}") from None
+        raise BackendUnavailable(f"{purpose} needs {error.name}. Run: {install_command(extra)}") from None

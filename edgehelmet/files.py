@@ -36,6 +36,9 @@ def write_atomically(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+        folder = os.open(path.parent, os.O_RDONLY)
+        os.fsync(folder)  # or a power cut could undo the renaming
+        os.close(folder)
     finally:
         partial.unlink(missing_ok=True)
 

@@ -7,6 +7,7 @@ from typing import Annotated, Literal, TypeVar
 import pydantic
 
 from edgehelmet.calibration import Calibration, Provenance
+from edgehelmet.carafe import OP_TYPE
 from edgehelmet.errors import Incomplete, ModelError, first_problem
 from edgehelmet.files import sha256, write_files
 from edgehelmet.heads import NMS_IOU, Anchors, Layout
@@ -64,6 +65,10 @@ class ModelFolder:
         if sha256(content) != self.manifest.sha256[name]:
             raise ModelError(f"{self.path / name} is damaged, or belongs to another model. Copy the folder again.")
         return content
+
+    @cached_property
+    def has_carafe(self) -> bool:
+        return OP_TYPE.encode() in self.read(GRAPH)
 
     @cached_property
     def calibration(self) -> Calibration | None:

@@ -1,5 +1,6 @@
 """What a detector takes: BGR bytes [H, W, 3], in host or GPU memory."""
 
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,6 +17,23 @@ class DeviceArray(Protocol):
 
 
 Frame = Image | DeviceArray
+
+
+@dataclass(frozen=True)
+class Borrowed:
+    """GPU memory that someone else owns."""
+
+    __cuda_array_interface__: dict[str, Any]
+
+
+def crop(frame: Frame, left: int, top: int, right: int, bottom: int) -> Frame:
+    """A view, with no copy."""
+    if isinstance(frame, np.ndarray):
+        return frame[top:bottom, left:right]
+    interface = frame.__cuda_array_interface__
+    strides = interface.get("strides") or (3 * interface["shape"][1], 3, 1)
+    data = interface["data"][0] + top * strides[0] + left * strides[1], True
+    return Borrowed(interface | {"data": data, "shape": (bottom - top, right - left, 3), "strides": strides})
 
 
 def frame_size(frame: Frame) -> tuple[int, int]:

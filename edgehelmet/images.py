@@ -17,6 +17,7 @@ IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".webp", "
 MAX_PIXELS = 128_000_000
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")
 _EXIF_ORIENTATION = 0x0112
+_REDUCED = {8: cv2.IMREAD_REDUCED_COLOR_8, 4: cv2.IMREAD_REDUCED_COLOR_4, 2: cv2.IMREAD_REDUCED_COLOR_2}
 _FLIP_CODES = {2: 1, 3: -1, 4: 0, 6: 1, 7: -1, 8: 0}  # for cv2.flip, by orientation
 
 
@@ -53,10 +54,13 @@ def read_header(path: Path) -> Header:
     return Header(height, width, orientation) if orientation in (5, 6, 7, 8) else Header(width, height, orientation)
 
 
-def read_image(path: Path) -> Image:
+def read_image(path: Path, at_least: int | None = None) -> Image:
+    """With `at_least`, it may come smaller, down to a short side of so many pixels. A JPEG then decodes far faster."""
     header = read_header(path)  # refuses an oversized file before it is decoded
+    room = min(header.width, header.height) // at_least if at_least else 1
+    mode = next((mode for factor, mode in _REDUCED.items() if factor <= room), cv2.IMREAD_COLOR)
     # We turn it ourselves: for which formats OpenCV does depends on its version.
-    image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+    image = cv2.imdecode(np.fromfile(path, np.uint8), mode | cv2.IMREAD_IGNORE_ORIENTATION)
     if image is None:
         raise DataError(f"{path} is damaged and cannot be decoded")
     if header.orientation in (5, 6, 7, 8):

@@ -1,5 +1,6 @@
 """The seam between a backend and the runtime."""
 
+import os
 import platform
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -16,6 +17,11 @@ from edgehelmet.images import Image
 from edgehelmet.spec import EngineSpec, Lowering, Precision
 
 Heads = list[NDArray[np.float32]]
+MAX_LANES = 8  # beyond it, Python's own lock is the limit
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class BuiltNetwork:
@@ -48,6 +54,7 @@ class Backend(ABC):
     lowerings: tuple[Lowering, ...] = ("ops",)
     on_gpu = False
     builds_slowly = False  # minutes for each engine
+    lanes = 1  # so many copies of an engine, each on a thread, do the most frames a second
 
     @abstractmethod
     def build(self, model: ModelFolder, spec: EngineSpec) -> bytes:
@@ -56,8 +63,16 @@ class Backend(ABC):
     @abstractmethod
     def load(self, spec: EngineSpec, engine: Path) -> HostNetwork | DeviceNetwork: ...
 
+    def load_lane(self, spec: EngineSpec, engine: Path) -> HostNetwork | DeviceNetwork:
+        return self.load(spec, engine)
+
 
 class HostBackend(Backend):
+    """One frame on each core is less work than each frame on all cores, whose threads spin while they wait."""
+
+    lanes = min(usable_cores(), MAX_LANES)
+    lane_threads = usable_cores() // lanes
+
     @abstractmethod
     def network(self, model: ModelFolder, spec: EngineSpec, trial: Quantization | None) -> HostNetwork:
         """Built in memory and not verified, with `trial` in place of the model's calibration."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import onnxruntime
 from onnxruntime.capi import onnxruntime_pybind11_state as _native
 
-from edgehelmet.backends.base import Heads, HostBackend, HostNetwork, as_planes, cpu_name
+from edgehelmet.backends.base import Heads, HostBackend, HostNetwork, as_planes, cpu_name, usable_cores
 from edgehelmet.calibration import Quantization
 from edgehelmet.folder import ModelFolder
 from edgehelmet.images import Image
@@ -17,11 +17,11 @@ from edgehelmet.spec import EngineSpec
 FAULTS = (_native.Fail, _native.InvalidArgument, _native.InvalidGraph, _native.NotImplemented, _native.RuntimeException)
 
 
-def open_session(graph: bytes) -> onnxruntime.InferenceSession:
+def open_session(graph: bytes, threads: int | None = None) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) < (os.cpu_count() or 0):
-        options.intra_op_num_threads = len(os.sched_getaffinity(0))  # its default counts cores that we may not use
+    if threads or usable_cores() < (os.cpu_count() or 0):
+        options.intra_op_num_threads = threads or usable_cores()  # its default counts cores that we may not use
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or idle threads slow what runs next
     options.add_session_config_entry("session.x64quantprecision", "1")  # or INT8 saturates without VNNI
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
@@ -39,8 +39,8 @@ def fold_constants(graph: bytes) -> bytes:
 
 
 class OnnxRuntimeNetwork(HostNetwork):
-    def __init__(self, graph: bytes) -> None:
-        self._session = open_session(graph)
+    def __init__(self, graph: bytes, threads: int | None = None) -> None:
+        self._session = open_session(graph, threads)
         self._input = self._session.get_inputs()[0].name
 
     def __call__(self, canvases: Image) -> Heads:
@@ -64,3 +64,6 @@ class OnnxRuntime(HostBackend):
 
     def load(self, spec: EngineSpec, engine: Path) -> HostNetwork:
         return OnnxRuntimeNetwork(engine.read_bytes())
+
+    def load_lane(self, spec: EngineSpec, engine: Path) -> HostNetwork:
+        return OnnxRuntimeNetwork(engine.read_bytes(), self.lane_threads)

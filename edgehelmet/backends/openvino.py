@@ -59,8 +59,12 @@ class OpenVino(HostBackend):
     def network(self, model: ModelFolder, spec: EngineSpec, trial: Quantization | None) -> HostNetwork:
         return OpenVinoNetwork(_compile_model(model, spec, trial))
 
-    def load(self, spec: EngineSpec, engine: Path) -> HostNetwork:
-        return OpenVinoNetwork(_core().import_model(io.BytesIO(engine.read_bytes()), "CPU", _settings(spec.precision)))
+    def load(self, spec: EngineSpec, engine: Path, threads: int = 0) -> HostNetwork:
+        settings = {**_settings(spec.precision), "INFERENCE_NUM_THREADS": threads}
+        return OpenVinoNetwork(_core().import_model(io.BytesIO(engine.read_bytes()), "CPU", settings))
+
+    def load_lane(self, spec: EngineSpec, engine: Path) -> HostNetwork:
+        return self.load(spec, engine, self.lane_threads)
 
 
 def _settings(precision: Precision) -> dict[str, str | bool]:

@@ -1,9 +1,7 @@
 """The PyTorch reference model, tuned fairly, as the baseline: batch norm folded, channels-last, no autograd."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +9,7 @@ import torch
 from edgehelmet.backends.base import Backend, DeviceNetwork, Heads, HostNetwork, cpu_name
 from edgehelmet.errors import CudaError, needs_extra
 from edgehelmet.folder import CHECKPOINT, ModelFolder
+from edgehelmet.frames import Borrowed
 from edgehelmet.images import Image
 from edgehelmet.models.checkpoint import load_checkpoint
 from edgehelmet.models.network import Network
@@ -26,11 +25,6 @@ class TorchHostNetwork(HostNetwork):
     @torch.inference_mode()
     def __call__(self, canvases: Image) -> Heads:
         return [output.numpy() for output in self._model(torch.from_numpy(canvases).permute(0, 3, 1, 2).float())]
-
-
-@dataclass(frozen=True)
-class _Borrowed:
-    __cuda_array_interface__: dict[str, Any]
 
 
 class TorchDeviceNetwork(DeviceNetwork):
@@ -67,7 +61,7 @@ class TorchDeviceNetwork(DeviceNetwork):
 
     def _borrow(self, pointer: int, shape: tuple[int, ...]) -> torch.Tensor:
         interface = {"data": (pointer, False), "shape": shape, "typestr": np.dtype(self.dtype).str, "version": 2}
-        return torch.as_tensor(_Borrowed(interface), device=self._device)
+        return torch.as_tensor(Borrowed(interface), device=self._device)
 
 
 class PyTorch(Backend):

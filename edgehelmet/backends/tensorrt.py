@@ -66,6 +66,7 @@ class TensorRt(Backend):
     precisions = ("int8", "fp16", "fp32")
     lowerings: tuple[Lowering, ...] = ("plugin", "ops")
     on_gpu = builds_slowly = True
+    lanes = 2  # one uploads while the other computes
     _module = "tensorrt"
     _rtx_target: str | None = None
 

@@ -1,9 +1,13 @@
 """The report's plots, as PNG."""
 
+import itertools
 from collections.abc import Sequence
 
+import numpy as np
 from matplotlib.figure import Figure
 
+from edgehelmet.benchmark.report import Report
+from edgehelmet.benchmark.timing import STAGES
 from edgehelmet.calibration import Layer
 from edgehelmet.evaluation.plots import to_png
 
@@ -25,15 +29,41 @@ def sensitivity_plot(layers: Sequence[Layer]) -> bytes:
     return to_png(figure)
 
 
-def accuracy_against_latency(engines: Sequence[tuple[str, float, float]]) -> bytes:
-    """From each engine's label, milliseconds and mAP50-95."""
-    figure = Figure((7, 3.6), layout="constrained")
+def stage_plot(report: Report) -> bytes:
+    figure = Figure((7, 1.1 + 0.42 * len(report.results)), layout="constrained")
+    axes, results = figure.subplots(), report.results[::-1]
+    places, ends = np.arange(len(results)), np.zeros(len(results))
+    for stage, colour in zip(STAGES, (_ACCENT, _PLAIN, "#6aa66b"), strict=True):
+        shares = [each.stages[stage].p50_ms / sum(ms.p50_ms for ms in each.stages.values()) for each in results]
+        widths = np.multiply(shares, [each.latency.p50_ms for each in results])
+        bars = axes.barh(places, widths, left=ends, color=colour, label=stage)
+        ends += widths
+    axes.bar_label(bars, [f" {ms:.1f}" for ms in ends])
+    axes.set_yticks(places, [each.label for each in results], parse_math=False)
+    axes.set(xlabel="ms from a 1080p frame to boxes", xlim=(0, 1.12 * ends.max()))
+    axes.legend(loc="lower right")
+    return to_png(figure)
+
+
+def accuracy_against_latency(reports: Sequence[Report]) -> bytes | None:
+    points = [
+        (each.label + (f" ({number})" if len(reports) > 1 else ""), each.latency.p50_ms, each.accuracy.map50_95)
+        for number, report in enumerate(reports, 1)
+        for each in report.results
+        if each.accuracy
+    ]
+    return trade_off_plot(points) if points else None
+
+
+def trade_off_plot(points: Sequence[tuple[str, float, float]]) -> bytes:
+    """From each contender's label, milliseconds and mAP50-95."""
+    figure = Figure((7.6, 3.8), layout="constrained")
     axes = figure.subplots()
-    for label, milliseconds, accuracy in engines:
-        axes.plot(milliseconds, 100 * accuracy, "o", markersize=9, label=label)
+    for (label, milliseconds, accuracy), marker in zip(points, itertools.cycle("osD^vP*")):
+        axes.plot(milliseconds, 100 * accuracy, marker, markersize=9, label=label.replace("$", r"\$"))
     low, high = axes.get_ylim()
     axes.set(xlabel="ms from a 1080p frame to boxes", ylabel="mAP50-95", ylim=(low - 1, high + 1))
     axes.set_xlim(left=0)
     axes.grid(alpha=0.3)
-    axes.legend()
+    figure.legend(loc="outside right upper", fontsize=8.5, frameon=False, labelspacing=0.9)
     return to_png(figure)

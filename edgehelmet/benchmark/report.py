@@ -1,38 +1,19 @@
-"""The report: versioned JSON, and one self-contained HTML page."""
+"""The record of one machine's measurements, and the answer that follows from it."""
 
-import base64
-import datetime
-import os
-import platform
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Literal
 
-import jinja2
 import pydantic
 
-from edgehelmet import __version__
-from edgehelmet.backends.base import cpu_name
 from edgehelmet.backends.layers import EngineLayer, summarize
-from edgehelmet.benchmark.plots import accuracy_against_latency, sensitivity_plot
+from edgehelmet.benchmark.machine import Machine
+from edgehelmet.benchmark.memory import Memory
+from edgehelmet.benchmark.throughput import Cameras, Throughput
 from edgehelmet.benchmark.timing import Latency
 from edgehelmet.calibration import Search
 from edgehelmet.evaluation.accuracy import Accuracy
-from edgehelmet.files import write_atomically
-from edgehelmet.folder import to_json
-from edgehelmet.images import Image, to_jpeg
 from edgehelmet.runtime.engines import Engine
 from edgehelmet.spec import PRECISIONS, Lowering, Precision
-
-REPORT_JSON, REPORT_HTML = "report.json", "report.html"
-
-
-class Machine(pydantic.BaseModel):
-    cpu: str = pydantic.Field(default_factory=cpu_name)
-    cores: int | None = pydantic.Field(default_factory=os.cpu_count)
-    system: str = f"{platform.system()} {platform.machine()}"
-    python: str = platform.python_version()
-    edgehelmet: str = __version__
-    date: datetime.date = pydantic.Field(default_factory=datetime.date.today)
 
 
 class Result(pydantic.BaseModel):
@@ -43,13 +24,18 @@ class Result(pydantic.BaseModel):
     precision: Precision
     carafe: Lowering
     layers: list[EngineLayer]  # empty where the backend cannot tell
+    cuda_graph: bool
+    engine_bytes: int
     latency: Latency
+    stages: dict[str, Latency]
+    throughput: list[Throughput] = []
+    memory: Memory | None = None
     speedup: float = 1  # over the baseline, by the median
     accuracy: Accuracy | None = None
     map50_95_drop: float | None = None  # from the baseline, 0 to 1
 
     @classmethod
-    def of(cls, engine: Engine, latency: Latency, accuracy: Accuracy | None) -> "Result":
+    def of(cls, engine: Engine, latency: Latency, stages: dict[str, Latency]) -> "Result":
         return cls(
             backend=engine.backend.name,
             backend_version=engine.backend.version,
@@ -58,13 +44,17 @@ class Result(pydantic.BaseModel):
             precision=engine.spec.precision,
             carafe=engine.spec.carafe,
             layers=engine.network.layers(),
+            cuda_graph=engine.pipeline.uses_graph,
+            engine_bytes=engine.path.stat().st_size,
             latency=latency,
-            accuracy=accuracy,
+            stages=stages,
         )
 
     @property
     def label(self) -> str:
-        return f"{self.backend} {self.precision.upper()}"
+        plugin = ", CARAFE plugin" if self.carafe == "plugin" else ""
+        graph = ", CUDA graph" if self.cuda_graph and self.backend == "pytorch" else ""  # the others always try for one
+        return f"{self.backend} {self.precision.upper()}{plugin}{graph}"
 
 
 class NotRun(pydantic.BaseModel):
@@ -72,10 +62,15 @@ class NotRun(pydantic.BaseModel):
     why: str
 
 
+class Example(pydantic.BaseModel, ser_json_bytes="base64", val_json_bytes="base64"):
+    caption: str
+    jpeg: bytes
+
+
 class Report(pydantic.BaseModel):
     format_version: Literal[1] = 1
     command: str
-    machine: Machine
+    machine: Machine = pydantic.Field(default_factory=Machine)
     model: str
     graph_sha256: str
     input_shape: str
@@ -86,11 +81,16 @@ class Report(pydantic.BaseModel):
     results: list[Result]
     default: int  # the place in `results` of the engine to deploy
     why_not_int8: str | None
+    cameras: Cameras
     search: Search | None
     not_run: list[NotRun]
+    findings: list[Example] = []
+    disagreements: list[Example] | None = None  # None: INT8 and float were not compared
 
     @pydantic.model_validator(mode="after")
     def _compare_with_baseline(self) -> "Report":
+        if not 0 <= self.default < len(self.results):
+            raise ValueError("its default is none of its results")
         baseline = self.baseline
         for result in self.results:
             result.speedup = baseline.latency.p50_ms / result.latency.p50_ms
@@ -107,27 +107,43 @@ class Report(pydantic.BaseModel):
     def best(self) -> Result:
         return self.results[self.default]
 
+    @property
+    def title(self) -> str:
+        return f"{self.model} on {self.machine.settings.get('board') or self.best.hardware}"
+
     def answer(self) -> str:
         best = self.best
         parts = [f"Deploy {best.label}: {best.latency.p50_ms:.1f} ms from a 1080p frame to boxes"]
         if best is not self.baseline:
             parts.append(f"{best.speedup:.1f}x the speed of {self.baseline.label}")
+        torch = min((each for each in self.results if each.backend == "pytorch"), key=_median, default=best)
+        if torch is not best and torch is not self.baseline:
+            parts.append(f"{_median(torch) / _median(best):.1f}x that of {torch.label}")
         if best is not self.baseline and (drop := best.map50_95_drop) is not None:
             parts.append(f"with mAP50-95 {abs(100 * drop):.2f} points {'lower' if drop > 0 else 'higher'}")
         unmeasured = None if best.accuracy else "Accuracy was not measured: pass --data."
-        return " ".join(filter(None, [", ".join(parts) + ".", self.why_not_int8, unmeasured]))
+        cameras = (
+            f"It carries {int(self.cameras.count)} cameras at {self.cameras.analysed_fps:g} analysed frames a second, "
+            "decoding included."
+        )
+        return " ".join(filter(None, [", ".join(parts) + ".", cameras, self.why_not_int8, unmeasured]))
 
-    def write(self, out: Path, examples: list[Image]) -> None:
-        pages = jinja2.Environment(
-            loader=jinja2.PackageLoader(__package__, "."), autoescape=True, undefined=jinja2.StrictUndefined
-        )
-        pages.filters |= {"base64": lambda content: base64.b64encode(content).decode(), "summarize": summarize}
-        scored = [(each.label, each.latency.p50_ms, each.accuracy.map50_95) for each in self.results if each.accuracy]
-        page = pages.get_template("report.html.jinja").render(
-            report=self,
-            pictures=list(map(to_jpeg, examples)),
-            trade_off=accuracy_against_latency(scored) if scored else None,
-            sensitivity=sensitivity_plot(self.search.layers) if self.search else None,
-        )
-        write_atomically(out / REPORT_JSON, to_json(self))
-        write_atomically(out / REPORT_HTML, page.encode())
+    def provenance(self) -> Iterator[tuple[str, str]]:
+        for result in self.results:
+            facts = [f"Version {result.backend_version}, on {result.hardware}."]
+            if result.layers:
+                facts.append(f"Its {summarize(result.layers)}.")
+            if not result.on_gpu and result.precision == "fp16":
+                facts.append("A CPU without FP16 arithmetic computes this graph in FP32.")
+            yield result.label, " ".join(facts)
+        yield from ((each.what, f"Not run: {each.why}") for each in self.not_run)
+        machine = self.machine
+        yield "Cameras", f"{self.cameras.count:.1f} of {self.cameras.video}, decoded in software."
+        yield "Machine", f"{machine.cores} cores of {machine.cpu}, {machine.system}, Python {machine.python}."
+        yield from machine.settings.items() or [("Power mode and clocks", "This machine does not tell them.")]
+        yield "Command", self.command
+        yield "Record", f"{machine.date}, edgehelmet {machine.edgehelmet}, graph {self.graph_sha256[:12]}."
+
+
+def _median(result: Result) -> float:
+    return result.latency.p50_ms

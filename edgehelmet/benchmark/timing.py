@@ -1,26 +1,32 @@
 """Timing contenders side by side."""
 
+import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import PIL.Image
 import PIL.ImageOps
 import pydantic
 
+from edgehelmet.benchmark.turns import time_turn
 from edgehelmet.data import Sample
 from edgehelmet.images import Image, read_image
 from edgehelmet.progress import track
+from edgehelmet.runtime.decode import Thresholds
+from edgehelmet.runtime.pipeline import Pipeline
 from edgehelmet.scenes import draw_site
 
 FRAME_HEIGHT, FRAME_WIDTH = 1080, 1920
 FRAMES = 12
 ROUNDS = 10
+STAGES = ("Letterbox", "Network", "Decode and NMS")
 
 
 class Latency(pydantic.BaseModel):
-    """From a decoded frame in host memory to boxes, one frame at a time."""
+    """Of one frame at a time."""
 
-    p50_ms: float
+    p50_ms: pydantic.PositiveFloat
     p90_ms: float
     p99_ms: float
     fps: float
@@ -43,10 +49,27 @@ def full_hd_frames(samples: Sequence[Sample]) -> list[Image]:
     return frames
 
 
-def race(turns: Sequence[Callable[[], list[float]]], rounds: int = ROUNDS) -> list[Latency]:
+def race(turns: Sequence[Callable[[], list[float]]], rounds: int | None = None) -> list[Latency]:
     """The contenders take turns, so that a machine whose speed drifts favours none."""
     seconds: list[list[float]] = [[] for _ in turns]
-    for _ in track(range(rounds), "Timing"):
+    for _ in track(range(rounds or ROUNDS), "Timing"):
         for turn, times in zip(turns, seconds, strict=True):
             times += turn()
     return [Latency.of(times) for times in seconds]
+
+
+def time_stages(
+    pipelines: Sequence[Pipeline], frames: Sequence[Image], thresholds: Thresholds
+) -> list[dict[str, Latency]]:
+    def run(pipeline: Pipeline, laps: list[list[float]], frame: Image) -> None:
+        times = [time.perf_counter()]
+        pipeline.in_stages([frame], thresholds, lambda: times.append(time.perf_counter()))
+        laps.append([*times, time.perf_counter()])
+
+    timed: list[list[list[float]]] = [[] for _ in pipelines]
+    for _ in track(range(max(1, ROUNDS // 2)), "Timing by stage"):
+        for pipeline, kept in zip(pipelines, timed, strict=True):
+            laps: list[list[float]] = []
+            after_warm_up = len(time_turn(partial(run, pipeline, laps), frames))
+            kept += laps[-after_warm_up:]
+    return [dict(zip(STAGES, map(Latency.of, np.diff(laps).T.tolist()), strict=True)) for laps in timed]

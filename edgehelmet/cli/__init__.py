@@ -6,21 +6,19 @@ import sys
 import typer
 
 from edgehelmet import __version__
-from edgehelmet.cli import prepare, run, train
+from edgehelmet.cli import check, measure, prepare, run, train, watch
 from edgehelmet.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
-    run.deploy,
-    run.detect,
-    run.evaluate,
-    train.train,
-    train.prune,
-    prepare.export,
-    prepare.calibrate,
-    prepare.build,
+    *(measure.deploy, watch.watch, watch.events, run.detect, run.evaluate, measure.bench, measure.report),
+    *(train.train, train.prune, prepare.export, prepare.calibrate, prepare.build, check.doctor),
 ):
     app.command("eval" if command is run.evaluate else None)(command)
+app.add_typer(
+    data := typer.Typer(no_args_is_help=True, rich_markup_mode=None), name="data", help="Check labelled sets."
+)
+data.command()(check.check)
 
 
 class _Messages(logging.Handler):

@@ -33,7 +33,11 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 def open_dataset(data: list[Path] | None, class_map: list[str] | None) -> "Dataset":
     from edgehelmet.data import Dataset
 
-    return Dataset(data or [], named_values(class_map, "--map", "NAME=CLASS, such as person=no_helmet"))
+    return Dataset(data or [], parse_class_map(class_map))
+
+
+def parse_class_map(class_map: list[str] | None) -> dict[str, str]:
+    return named_values(class_map, "--map", "NAME=CLASS, such as person=no_helmet")
 
 
 def named_values(entries: list[str] | None, option: str, expected: str) -> dict[str, str]:

@@ -1,7 +1,6 @@
 """Commands that run a model."""
 
 import json
-import shlex
 import sys
 from collections import Counter
 from contextlib import ExitStack, closing
@@ -17,42 +16,6 @@ if TYPE_CHECKING:
     from edgehelmet.runtime.sources import SourceFrame
 
 
-def deploy(
-    model: options.Model = None,
-    data: options.Data = None,
-    class_map: options.ClassMap = None,
-    footage: options.Footage = None,
-    max_drop: options.MaxDrop = None,
-    split: options.Split = None,
-    backend: options.Backend = "auto",
-    out: options.Out = Path("runs/deploy"),
-    overwrite: options.Overwrite = False,
-) -> None:
-    """Export, calibrate, build, verify, measure and report."""
-    from edgehelmet.benchmark.report import REPORT_HTML
-    from edgehelmet.deploy import deploy
-
-    dataset = options.open_dataset(data, class_map) if data else None
-    report = deploy(
-        model,
-        dataset,
-        footage or [],
-        max_drop,
-        split,
-        backend,
-        out,
-        overwrite,
-        shlex.join(["edgehelmet", *sys.argv[1:]]),
-    )
-    for result in report.results:
-        speed = f"{result.latency.p50_ms:8.2f} ms{result.latency.fps:7.0f} FPS"
-        print(f"{result.label:<18}{speed}   {result.accuracy or ''}".rstrip())
-    print(report.answer())
-    if report.frames_generated:
-        print("Timed on generated frames.")
-    print(f"Model folder: {out}\nReport: {out / REPORT_HTML}")
-
-
 def detect(
     inputs: Annotated[list[Path], typer.Argument(help="Images, videos and folders of them.")],
     model: options.Model = None,
@@ -60,6 +23,7 @@ def detect(
     backend: options.Backend = "auto",
     conf: Annotated[float | None, typer.Option(help="The least score of a box. [default: the model's own]")] = None,
     shape: options.OneShape = None,
+    tile: Annotated[bool, typer.Option("--tile", help="Also run overlapping tiles, for far-away heads.")] = False,
     as_json: options.Json = False,
     save: Annotated[
         Path | None, typer.Option(help="Write copies with the boxes drawn into this folder.", file_okay=False)
@@ -75,7 +39,7 @@ def detect(
         failures.append(error)
         print(f"error: {error}", file=sys.stderr)
 
-    detector = Detector(model, precision, backend, conf, shape)
+    detector = Detector(model, precision, backend, conf, shape, tile)
     with ExitStack() as cleanup:
         saver = cleanup.enter_context(closing(Saver(save))) if save else None
         for frame, found in detector.stream(*inputs, on_error=skip):

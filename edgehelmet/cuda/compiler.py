@@ -12,7 +12,7 @@ from cuda.bindings import nvrtc
 from edgehelmet.carafe import WINDOW
 from edgehelmet.cuda.driver import Gpu, call
 from edgehelmet.cuda.records import MAX_GRIDS
-from edgehelmet.errors import BackendUnavailable, CudaError
+from edgehelmet.errors import BackendUnavailable, CudaError, install_command
 from edgehelmet.files import cache_folder, sha256, write_atomically
 from edgehelmet.heads import BINS, MAX_LOG_SIZE, PAD
 
@@ -41,7 +41,7 @@ def compile_cubin(sm: int) -> bytes:
     try:
         _, program = nvrtc.nvrtcCreateProgram(source, b"edgehelmet.cu", 1, [header], [b"common.cuh"])
     except RuntimeError:
-        raise BackendUnavailable("NVRTC is missing. In edgehelmet's checkout, run: pip install '.[cuda]'") from None
+        raise BackendUnavailable(f"NVRTC is missing. Run: {install_command('cuda')}") from None
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options), [option.encode() for option in options])
         if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:

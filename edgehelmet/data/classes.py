@@ -22,14 +22,18 @@ def map_classes(names: Collection[str], chosen: Mapping[str, str], root: Path | 
         if target not in (*CLASS_NAMES, IGNORE):
             raise DataError(f"--map {name}={target}: a class maps to helmet, no_helmet or ignore")
     meaning = _known_meanings(names) | {_plain(name): target for name, target in chosen.items()}
-
-    if unclear := sorted(name for name in names if _plain(name) not in meaning):
+    if unclear := unclear_names(names, chosen):
         raise DataError(
             f"{root}: it is unclear what {', '.join(map(repr, unclear))} stands for. Say so for each name with "
             f'--map "{unclear[0]}=helmet", =no_helmet (a box around a bare head) or =ignore'
         )
     targets = {name: meaning[_plain(name)] for name in names}
     return {name: None if target == IGNORE else CLASS_NAMES.index(target) for name, target in targets.items()}
+
+
+def unclear_names(names: Collection[str], chosen: Collection[str]) -> list[str]:
+    clear = _known_meanings(names).keys() | set(map(_plain, chosen))
+    return sorted(name for name in names if _plain(name) not in clear)
 
 
 def head_classes(names: Sequence[str]) -> dict[int, str]:

@@ -6,7 +6,17 @@ from pathlib import Path
 
 import pydantic
 
-from edgehelmet.data.labels import UNSPLIT, LabelledSet, Labels, inside, read_bytes, split_name, visible
+from edgehelmet.data.labels import (
+    UNSPLIT,
+    LabelledSet,
+    Labels,
+    OnFault,
+    inside,
+    one_file,
+    read_bytes,
+    split_name,
+    visible,
+)
 from edgehelmet.errors import DataError, first_problem
 
 MAX_COCO_BYTES = 1_000_000_000
@@ -45,16 +55,16 @@ def find_coco(root: Path) -> list[Path]:
     return []
 
 
-def read_coco(files: list[Path]) -> LabelledSet:
+def read_coco(files: list[Path], on_fault: OnFault) -> LabelledSet:
     splits: dict[str, list[Labels]] = defaultdict(list)
     for path in files:
         named = _SPLIT.search(path.stem.lower()) or _SPLIT.fullmatch(path.parent.name.lower())
-        splits[split_name(named[1]) if named else UNSPLIT] += _read_file(path)
+        splits[split_name(named[1]) if named else UNSPLIT] += _read_file(path, on_fault)
     # Only names in use count: Roboflow lists the project itself as a category.
     return LabelledSet.of(dict(splits))
 
 
-def _read_file(path: Path) -> list[Labels]:
+def _read_file(path: Path, on_fault: OnFault) -> list[Labels]:
     try:
         coco = _Coco.model_validate_json(read_bytes(path, MAX_COCO_BYTES).decode("utf-8-sig"))
     except UnicodeDecodeError:
@@ -62,25 +72,21 @@ def _read_file(path: Path) -> list[Labels]:
     except pydantic.ValidationError as error:
         raise DataError(f"{path} is not a COCO annotation file: {first_problem(error)}") from None
     names = {str(category.id): category.name for category in coco.categories}
-    labelled = {
-        str(image.id): Labels(
-            _find_image(path, image.file_name),
-            [],
-            [],
-            (image.width, image.height) if image.width * image.height else None,
-        )
-        for image in coco.images
-    }
+    labelled: dict[str, Labels | None] = dict.fromkeys(str(image.id) for image in coco.images)
     if len(labelled) < len(coco.images):
         raise DataError(f"{path}: two images share an id, so their boxes cannot be told apart")
+    for image in coco.images:
+        with one_file(on_fault):
+            size = (image.width, image.height) if image.width * image.height else None
+            labelled[str(image.id)] = Labels(_find_image(path, image.file_name), [], [], size)
     for index, box in enumerate(coco.annotations):
         if str(box.image_id) not in labelled or str(box.category_id) not in names:
-            raise DataError(f"{path}: annotation {index} names an image or category that the file does not list")
-        if not box.iscrowd:
+            on_fault(DataError(f"{path}: annotation {index} names an image or category that the file does not list"))
+        elif not box.iscrowd and (labels := labelled[str(box.image_id)]):
             x, y, width, height = box.bbox
-            labelled[str(box.image_id)].names.append(names[str(box.category_id)])
-            labelled[str(box.image_id)].xyxy.append([x, y, x + width, y + height])
-    return list(labelled.values())
+            labels.names.append(names[str(box.category_id)])
+            labels.xyxy.append([x, y, x + width, y + height])
+    return list(filter(None, labelled.values()))
 
 
 def _find_image(path: Path, file_name: str) -> Path:

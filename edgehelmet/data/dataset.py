@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 
 from edgehelmet.data.classes import map_classes
 from edgehelmet.data.coco import find_coco, read_coco
-from edgehelmet.data.labels import UNSPLIT, LabelledSet, Labels, split_name, visible
+from edgehelmet.data.labels import UNSPLIT, LabelledSet, Labels, OnFault, refuse, split_name, visible
 from edgehelmet.data.voc import is_voc, read_voc
 from edgehelmet.data.yolo import YAML_SUFFIXES, read_yolo
 from edgehelmet.errors import DataError
-from edgehelmet.images import read_header
+from edgehelmet.images import Header, read_header
 from edgehelmet.shapes import Shape, bucket
 
 log = logging.getLogger(__name__)
@@ -38,7 +38,7 @@ class Dataset:
 
     def __init__(self, roots: Iterable[str | Path], class_map: Mapping[str, str] | None = None) -> None:
         self.roots = [Path(root).resolve() for root in roots]
-        self._sets = {root: _read_set(root) for root in self.roots}
+        self._sets = {root: read_set(root) for root in self.roots}
         self.class_map = class_map or {}
         self._class_ids = {root: map_classes(found.names, self.class_map, root) for root, found in self._sets.items()}
 
@@ -76,7 +76,11 @@ class Dataset:
             raise DataError(f"{self} has no images in a split named {split!r}. Its splits: {', '.join(held) or 'none'}")
         for root in (root for root, labels in labelled.items() if not labels):
             log.warning("%s has no %s split, and is left out of it", root, splits[root])
-        return [_to_sample(labels, self._class_ids[root]) for root, each in labelled.items() for labels in each]
+        return [
+            to_sample(labels, self._class_ids[root], read_header(labels.image))
+            for root, each in labelled.items()
+            for labels in each
+        ]
 
 
 def by_shape(samples: Iterable[Sample], size: int) -> dict[Shape, list[Sample]]:
@@ -87,34 +91,39 @@ def by_shape(samples: Iterable[Sample], size: int) -> dict[Shape, list[Sample]]:
     return dict(groups)
 
 
-def _read_set(root: Path) -> LabelledSet:
+def read_set(root: Path, on_fault: OnFault = refuse) -> LabelledSet:
     if not root.exists():
         raise DataError(f"{root} does not exist")
     if (root / "JPEGImages").is_dir() and is_voc(root):
-        return read_voc(root)
+        return read_voc(root, on_fault)
     files = visible(root.iterdir()) if root.is_dir() else [root]
     descriptions = [path for path in files if path.suffix.lower() in YAML_SUFFIXES]
     descriptions = [path for path in descriptions if path.stem == "data"] or descriptions
     if len(descriptions) > 1:
         raise DataError(f"{root} holds several YAML files. Name the one that describes the set.")
     if descriptions:
-        return read_yolo(descriptions[0])
+        return read_yolo(descriptions[0], on_fault)
     if annotations := [root] if root.suffix.lower() == ".json" else find_coco(root):
-        return read_coco(annotations)
+        return read_coco(annotations, on_fault)
     if is_voc(root):
-        return read_voc(root)
+        return read_voc(root, on_fault)
     raise DataError(
         f"{root} is no labelled set. Expected Annotations/ and JPEGImages/ (Pascal VOC), a data.yaml (YOLO), "
         "or annotations/*.json (COCO)."
     )
 
 
-def _to_sample(labels: Labels, class_ids: dict[str, int | None]) -> Sample:
-    header = read_header(labels.image)
-    size = np.array([header.width, header.height])
+def to_sample(labels: Labels, class_ids: dict[str, int | None], header: Header) -> Sample:
     kept = [index for index, name in enumerate(labels.names) if class_ids[name] is not None]
-    corners = np.array(labels.xyxy, np.float64).reshape(-1, 2, 2)[kept]
+    xyxy = stated_boxes(labels, header)[kept].clip(0, [header.width, header.height]).reshape(-1, 4).astype(np.float32)
+    ids = np.array([class_ids[labels.names[index]] for index in kept], np.int32)
+    has_area = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
+    return Sample(labels.image, header.width, header.height, xyxy[has_area], ids[has_area])
 
+
+def stated_boxes(labels: Labels, header: Header) -> NDArray[np.float64]:
+    """The corners [N, 2, 2] in the pixels of the upright image, not yet clipped to it."""
+    size, corners = np.array([header.width, header.height]), np.array(labels.xyxy, np.float64).reshape(-1, 2, 2)
     if labels.relative:
         corners *= size
     elif labels.size and labels.size != (header.width, header.height):
@@ -127,11 +136,7 @@ def _to_sample(labels: Labels, class_ids: dict[str, int | None]) -> Sample:
                 f"{labels.image} is {header.width}x{header.height}, but its labels are for an image of "
                 f"{labels.size[0]:g}x{labels.size[1]:g}. Correct the stated size, or label it again."
             )
-
-    xyxy = np.sort(corners, axis=1).clip(0, size).reshape(-1, 4).astype(np.float32)
-    ids = np.array([class_ids[labels.names[index]] for index in kept], np.int32)
-    has_area = (xyxy[:, 2:] > xyxy[:, :2]).all(axis=1)
-    return Sample(labels.image, header.width, header.height, xyxy[has_area], ids[has_area])
+    return np.sort(corners, axis=1)
 
 
 def _same_shape(stated: tuple[float, ...], size: NDArray[np.int64]) -> bool:

@@ -1,7 +1,8 @@
 """What the three readers share: labels as a file states them, and the way to find and read such files."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,11 +26,28 @@ class Labels:
 class LabelledSet:
     names: set[str]  # over all splits: what `person` means depends on the others
     splits: dict[str, list[Labels]]
+    unpaired: Sequence[str] = ()  # a line for each image or label file that lacks the other
 
     @classmethod
-    def of(cls, splits: dict[str, list[Labels]]) -> "LabelledSet":
+    def of(cls, splits: dict[str, list[Labels]], unpaired: Sequence[str] = ()) -> "LabelledSet":
         """With the names that are in use."""
-        return cls({name for split in splits.values() for labels in split for name in labels.names}, splits)
+        return cls({name for split in splits.values() for labels in split for name in labels.names}, splits, unpaired)
+
+
+OnFault = Callable[[DataError], None]
+
+
+def refuse(fault: DataError) -> None:
+    raise fault
+
+
+@contextmanager
+def one_file(on_fault: OnFault) -> Iterator[None]:
+    """Around what concerns one image alone, which an audit can note and go past."""
+    try:
+        yield
+    except DataError as fault:
+        on_fault(fault)
 
 
 def split_name(name: str) -> str:
@@ -42,6 +60,8 @@ def visible(paths: Iterable[Path]) -> list[Path]:
 
 
 def read_bytes(path: Path, limit: int = MAX_LABEL_BYTES) -> bytes:
+    if not path.is_file():  # a link to a device or a pipe would never end
+        raise DataError(f"{path} is no plain file")
     if path.stat().st_size > limit:
         raise DataError(f"{path} is larger than {limit // 1_000_000} MB, the limit for such a file")
     return path.read_bytes()

@@ -5,7 +5,18 @@ from xml.etree.ElementTree import ParseError
 
 from defusedxml import ElementTree
 
-from edgehelmet.data.labels import UNSPLIT, LabelledSet, Labels, numbers, read_bytes, read_lines, split_name, visible
+from edgehelmet.data.labels import (
+    UNSPLIT,
+    LabelledSet,
+    Labels,
+    OnFault,
+    numbers,
+    one_file,
+    read_bytes,
+    read_lines,
+    split_name,
+    visible,
+)
 from edgehelmet.errors import DataError
 from edgehelmet.images import is_image
 
@@ -16,45 +27,52 @@ def is_voc(root: Path) -> bool:
     return any(root.glob(_XML)) or any(root.glob(f"*/{_XML}"))
 
 
-def read_voc(root: Path) -> LabelledSet:
+def read_voc(root: Path, on_fault: OnFault) -> LabelledSet:
+    unpaired: list[str] = []
     if not (root / "JPEGImages").is_dir():
         folders = (
             {UNSPLIT: root}
             if any(root.glob(_XML))
-            else {split_name(each.name): each for each in visible(root.iterdir())}
+            else {split_name(each.name): each for each in visible(root.iterdir()) if any(each.glob(_XML))}
         )
-        pairs = {split: _read_pairs(folder, folder) for split, folder in folders.items() if any(folder.glob(_XML))}
-        return LabelledSet.of({split: list(labelled.values()) for split, labelled in pairs.items()})
+        pairs = {split: _read_pairs(folder, folder, on_fault, unpaired) for split, folder in folders.items()}
+        return LabelledSet.of({split: list(filter(None, each.values())) for split, each in pairs.items()}, unpaired)
 
-    labelled = _read_pairs(root / "Annotations", root / "JPEGImages")
+    labelled = _read_pairs(root / "Annotations", root / "JPEGImages", on_fault, unpaired)
     # hat_train.txt and its like list classes, not splits.
     listings = [path for path in visible((root / "ImageSets" / "Main").glob("*.txt")) if "_" not in path.stem]
-    splits = {split_name(listing.stem): _read_listing(listing, labelled) for listing in listings}
-    return LabelledSet.of(splits or {UNSPLIT: list(labelled.values())})
+    splits = {split_name(listing.stem): _read_listing(listing, labelled, on_fault) for listing in listings}
+    return LabelledSet.of(splits or {UNSPLIT: list(filter(None, labelled.values()))}, unpaired)
 
 
-def _read_pairs(annotations: Path, pictures: Path) -> dict[str, Labels]:
-    """Paired by stem: <filename> is wrong in over half of SHWD's files."""
+def _read_pairs(annotations: Path, pictures: Path, on_fault: OnFault, unpaired: list[str]) -> dict[str, Labels | None]:
+    """Paired by stem: <filename> is wrong in over half of SHWD's files. None stands for one that cannot be read."""
     images: dict[str, Path] = {}
-    for image in filter(is_image, pictures.iterdir()):
+    for image in visible(filter(is_image, pictures.iterdir())):
         if (twin := images.setdefault(image.stem, image)) is not image:
-            raise DataError(
-                f"{image} and {twin.name} share a name, so it is unclear which one is labelled. Remove one."
+            on_fault(
+                DataError(f"{image} and {twin.name} share a name, so it is unclear which one is labelled. Remove one.")
             )
-    paired = [path for path in visible(annotations.glob(_XML)) if path.stem in images]
-    if not paired:
+    files = {path.stem: path for path in visible(annotations.glob(_XML))}
+    unpaired += [f"{path} has no image, and is left out" for stem, path in files.items() if stem not in images]
+    unpaired += [f"{path} has no XML file, and is left out" for stem, path in images.items() if stem not in files]
+    labelled: dict[str, Labels | None] = dict.fromkeys(stem for stem in files if stem in images)
+    if not labelled:
         raise DataError(f"No XML file in {annotations} has an image of the same name in {pictures}")
-    return {path.stem: _read_annotation(path, images[path.stem]) for path in paired}
+    for stem in labelled:
+        with one_file(on_fault):
+            labelled[stem] = _read_annotation(files[stem], images[stem])
+    return labelled
 
 
-def _read_listing(path: Path, labelled: dict[str, Labels]) -> list[Labels]:
+def _read_listing(path: Path, labelled: dict[str, Labels | None], on_fault: OnFault) -> list[Labels]:
     listed = {}
     for number, line in read_lines(path):
         stem = line if line in labelled else PureWindowsPath(line).stem
         if stem not in labelled:
-            raise DataError(f"{path}, line {number}: {line!r} needs both an image in JPEGImages and an XML file")
-        listed[stem] = labelled[stem]
-    return list(listed.values())
+            on_fault(DataError(f"{path}, line {number}: {line!r} needs both an image in JPEGImages and an XML file"))
+        listed[stem] = labelled.get(stem)
+    return list(filter(None, listed.values()))
 
 
 def _read_annotation(path: Path, image: Path) -> Labels:

@@ -5,11 +5,12 @@ from pathlib import Path, PureWindowsPath
 import pydantic
 import yaml
 
-from edgehelmet.data.labels import LabelledSet, Labels, numbers, read_bytes, read_lines, visible
+from edgehelmet.data.labels import LabelledSet, Labels, OnFault, numbers, one_file, read_bytes, read_lines, visible
 from edgehelmet.errors import DataError, first_problem
 from edgehelmet.images import is_image
 
 YAML_SUFFIXES = (".yaml", ".yml")
+_NOT_LABELS = ("classes.txt", "train.txt", "val.txt", "valid.txt", "test.txt")
 
 
 class _Description(pydantic.BaseModel, coerce_numbers_to_str=True):
@@ -20,7 +21,7 @@ class _Description(pydantic.BaseModel, coerce_numbers_to_str=True):
     test: str | list[str] | None = None
 
 
-def read_yolo(path: Path) -> LabelledSet:
+def read_yolo(path: Path, on_fault: OnFault) -> LabelledSet:
     try:
         description = _Description.model_validate(yaml.safe_load(read_bytes(path)))
     except (yaml.YAMLError, RecursionError) as error:
@@ -29,7 +30,8 @@ def read_yolo(path: Path) -> LabelledSet:
         raise DataError(f"{path} does not describe a YOLO set: {first_problem(error)}") from None
     names = description.names if isinstance(description.names, dict) else dict(enumerate(description.names))
 
-    splits = {}
+    splits: dict[str, list[Labels]] = {}
+    label_files: dict[Path, Path] = {}
     for split in ("train", "val", "test"):
         entries = getattr(description, split) or []
         places = [
@@ -39,15 +41,37 @@ def read_yolo(path: Path) -> LabelledSet:
             continue  # exports name splits that they do not hold
         if None in places:
             raise DataError(f"{path}: {entries[places.index(None)]!r} of split {split} is not in {path.parent}")
-        images = dict.fromkeys(image for place in places if place for image in _images(place, path.parent))
+        images = dict.fromkeys(image for place in places if place for image in _images(place, path.parent, on_fault))
         if images and not any(_label_path(image).exists() for image in images):
             raise DataError(
                 f"{path}: split {split} has no label file at all. Expected: {_label_path(next(iter(images)))}"
             )
-        splits[split] = [_read_labels(image, names) for image in images]
+        splits[split] = []
+        for image in images:
+            label_files[label_file := _label_path(image)] = image
+            with one_file(on_fault):
+                splits[split].append(_read_labels(image, label_file, names))
     if not splits:
         raise DataError(f"{path}: none of its splits is in {path.parent}. The file has to lie in the set's own folder.")
-    return LabelledSet(set(names.values()), splits)
+    return LabelledSet(set(names.values()), splits, _unpaired(label_files))
+
+
+def _unpaired(label_files: dict[Path, Path]) -> list[str]:
+    """From each image's label file to that image."""
+    present = {file for folder in {file.parent for file in label_files} for file in folder.glob("[!.]*.txt")}
+    images = {
+        (image.parent, image.stem)
+        for folder in {each.parent for each in label_files.values()}
+        for image in folder.iterdir()
+        if is_image(image)
+    }
+    beside = {file.parent: image.parent for file, image in label_files.items()}
+    lone = [file for file in sorted(present - label_files.keys()) if (beside[file.parent], file.stem) not in images]
+    return [f"{file} has no image, and is left out" for file in lone if file.name not in _NOT_LABELS] + [
+        f"{image} has no label file, and counts as background"
+        for file, image in label_files.items()
+        if file not in present
+    ]
 
 
 def _locate(root: Path, base: str | None, entry: str) -> Path | None:
@@ -63,15 +87,16 @@ def _locate(root: Path, base: str | None, entry: str) -> Path | None:
     return next((tail for tail in tails if tail.exists()), None)
 
 
-def _images(place: Path, root: Path) -> list[Path]:
+def _images(place: Path, root: Path, on_fault: OnFault) -> list[Path]:
     if place.is_dir():
         return visible(filter(is_image, place.rglob("*")))
     images = []
     for number, line in read_lines(place):
         image = _locate(place.parent, None, line) or _locate(root, None, line)
         if image is None:
-            raise DataError(f"{place}, line {number}: {line!r} is not in {root}")
-        images.append(image)
+            on_fault(DataError(f"{place}, line {number}: {line!r} is not in {root}"))
+        else:
+            images.append(image)
     return images
 
 
@@ -82,8 +107,7 @@ def _label_path(image: Path) -> Path:
     return image.with_suffix(".txt")
 
 
-def _read_labels(image: Path, names: dict[int, str]) -> Labels:
-    path = _label_path(image)
+def _read_labels(image: Path, path: Path, names: dict[int, str]) -> Labels:
     found, xyxy = [], []
     for number, line in read_lines(path) if path.exists() else []:  # no file means a background picture
         where = f"{path}, line {number}"

@@ -8,6 +8,7 @@ from edgehelmet.data import Sample
 from edgehelmet.data.classes import map_classes
 from edgehelmet.detections import CLASS_NAMES, Detections
 from edgehelmet.evaluation.accuracy import EVAL_CONF, Accuracy, score
+from edgehelmet.evaluation.matching import MAX_BOXES
 from edgehelmet.folder import ModelFolder
 from edgehelmet.progress import track
 from edgehelmet.runtime.detector import Detector
@@ -20,11 +21,17 @@ def evaluate(
     samples: Sequence[Sample],
     shape: str | None = None,
     class_map: Mapping[str, str] | None = None,
+    carafe: str = "auto",
 ) -> Accuracy:
     """`class_map` also says what the classes of another tool's model stand for."""
     in_our_classes = class_mapper(model.manifest.class_names, class_map or {}, model.manifest.name)
-    stream = Detector(model, precision, backend, EVAL_CONF, shape).stream(*(sample.path for sample in samples))
-    found = [in_our_classes(each) for _, each in track(stream, f"Evaluating {backend} {precision}", len(samples))]
+    stream = Detector(model, precision, backend, EVAL_CONF, shape, carafe=carafe).stream(
+        *(each.path for each in samples)
+    )
+    found = [
+        in_our_classes(each).best(MAX_BOXES)
+        for _, each in track(stream, f"Evaluating {backend} {precision}", len(samples))
+    ]
     return score(samples, found, model.manifest.conf)
 
 

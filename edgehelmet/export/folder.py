@@ -14,8 +14,6 @@ from edgehelmet.folder import CHECKPOINT, GRAPH, REFERENCE, Manifest, ModelFolde
 from edgehelmet.graph.edit import serialize
 from edgehelmet.graph.precision import pack_weights
 from edgehelmet.models.checkpoint import load_checkpoint
-from edgehelmet.shapes import Shape
-from edgehelmet.spec import EngineSpec
 
 log = logging.getLogger(__name__)
 
@@ -40,4 +38,4 @@ def export_folder(checkpoint: Path, out: Path, dataset: Dataset | None) -> Model
         sha256={},
         provenance=info.provenance | {"edgehelmet": __version__, "reference": str(dataset or "drawn")},
     )
-    return write_checked(out, manifest, files, network, pictures, EngineSpec("fp16", Shape(256, 352), 2))
+    return write_checked(out, manifest, files, network, pictures)

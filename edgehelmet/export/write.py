@@ -27,13 +27,12 @@ def write_checked(
     files: dict[str, bytes],
     original: HostNetwork,
     pictures: list[Image],
-    *more_checks: EngineSpec,
 ) -> ModelFolder:
     """Fills in the manifest's hashes, and overwrites `out`."""
     hashed = manifest.model_copy(update={"sha256": {name: sha256(content) for name, content in files.items()}})
     with tempfile.TemporaryDirectory() as scratch:
         unchecked = write_folder(Path(scratch), hashed, files, overwrite=False)
-        for spec in (*_CHECKS, *more_checks):
+        for spec in _CHECKS:
             canvases = np.stack([letterbox(picture, spec.shape) for picture in pictures[: spec.batch]])
             error = head_error(OnnxRuntimeNetwork(cpu_graph(unchecked, spec))(canvases), original(canvases))
             if error > TOLERANCES[spec.precision].heads:

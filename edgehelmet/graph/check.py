@@ -27,8 +27,8 @@ def _mistakes(node: ir.Node, dtype: ir.DataType) -> Iterator[str]:
             yield "has INT8 weights and a float input, so it runs in float"
         if any(dequantized[2:]):
             yield "has a quantized bias"
-    elif node.op_type == "Sigmoid" and dequantized[0]:
-        yield "has a quantized input, which splits a SiLU from its convolution"
+    elif node.op_type in ("Sigmoid", "HardSwish") and dequantized[0]:
+        yield "has a quantized input, which splits a SiLU or its like from the convolution"
     elif node.op_type == "Concat":
         around = [*filter(None, dequantized), *(each for each in node.successors() if each.op_type == QUANTIZE)]
         if any(dequantized) and len({array_of(inputs_of(each)[1]).item() for each in around}) > 1:

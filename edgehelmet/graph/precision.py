@@ -1,4 +1,4 @@
-"""FP16, for storage and for computing."""
+"""16 bits, for storage and for computing."""
 
 import numpy as np
 import onnx_ir as ir
@@ -9,18 +9,27 @@ from edgehelmet.graph.edit import Editor, array_of, inputs_of, set_array, tidy
 
 
 def pack_weights(model: ir.Model) -> None:
-    """Store kernels in FP16 behind a Cast, as checkpoints do. The graph still computes in FP32."""
+    """Store kernels as 16-bit steps of a scale for each output channel. The graph still computes in FP32.
+
+    A checkpoint's FP16 kernels are no longer FP16 once batch norm is folded in, and rounding them to it again can move
+    a sensitive network's output by a percent.
+    """
     edit = Editor(model)
     for node in edit.find("Conv"):
-        node.replace_input_with(1, edit.op("Cast", _to_half(inputs_of(node)[1]), to=ir.DataType.FLOAT))
+        kernels = array_of(inputs_of(node)[1])
+        largest = np.abs(kernels).max(axis=tuple(range(1, kernels.ndim)), keepdims=True)
+        scales = np.maximum(largest / np.float32(np.iinfo(np.int16).max), np.finfo(np.float32).tiny)
+        steps = edit.op("Cast", np.rint(kernels / scales).astype(np.int16), to=ir.DataType.FLOAT)
+        node.replace_input_with(1, edit.op("Mul", steps, scales))
     tidy(model)
 
 
 def unpack_weights(model: ir.Model) -> None:
     edit = Editor(model)
     for node in edit.find("Cast"):
-        if (stored := inputs_of(node)[0]).is_initializer():
-            node.outputs[0].replace_all_uses_with(edit.constant(array_of(stored).astype(np.float32)))
+        if (stored := inputs_of(node)[0]).dtype == ir.DataType.INT16 and stored.is_initializer():
+            (scaling,) = node.outputs[0].consumers()
+            scaling.outputs[0].replace_all_uses_with(edit.constant(array_of(stored) * array_of(inputs_of(scaling)[1])))
     tidy(model)
 
 

@@ -51,7 +51,7 @@ class _Tracer(fx.Tracer):
 def trace_wiring(model: Network) -> Wiring:
     traced = fx.GraphModule(model.eval(), _Tracer().trace(model))
     with torch.no_grad():
-        ShapeProp(traced).propagate(torch.zeros(1, 3, _SIDE, _SIDE))  # type: ignore[no-untyped-call]
+        ShapeProp(traced).propagate(torch.zeros(1, 3, _SIDE, _SIDE))
     names = {module: name for name, module in model.named_modules()}
     groups: dict[fx.Node, tuple[str, ...]] = {}
     sites: dict[str, Site] = {}

@@ -21,12 +21,12 @@ from edgehelmet.scenes import draw_site
 from edgehelmet.shapes import bucket
 from edgehelmet.spec import EngineSpec
 
-_ROUNDS = 5
 _NO_BOXES = Thresholds(1)  # a model that has not recovered yet may see heads everywhere
 
 
 class Stopwatch:
-    def __init__(self, original: Network, size: int) -> None:
+    def __init__(self, original: Network, size: int, rounds: int = 6) -> None:
+        self._rounds = rounds
         self._backend = next(usable_backends("auto", "auto"))
         self._spec = EngineSpec(self._backend.precisions[0], bucket(FRAME_HEIGHT, FRAME_WIDTH, size))
         self._frames = [[draw_site(FRAME_HEIGHT, FRAME_WIDTH, 0)]] * 6
@@ -37,7 +37,7 @@ class Stopwatch:
 
     def beside_original(self, model: Network) -> tuple[float, float]:
         """The milliseconds for a 1080p frame: the original's, and this model's."""
-        before, after = race([self._original, self._turn(model)], _ROUNDS)
+        before, after = race([self._original, self._turn(model)], self._rounds)
         return before.p50_ms, after.p50_ms
 
     def _turn(self, model: Network) -> Callable[[], list[float]]:

@@ -16,7 +16,7 @@ from edgehelmet.files import sha256
 from edgehelmet.images import Image, read_image
 from edgehelmet.progress import track
 from edgehelmet.runtime.letterbox import Placement, letterbox
-from edgehelmet.runtime.sources import read_frames
+from edgehelmet.runtime.sources import frame_readers
 from edgehelmet.shapes import Shape
 
 DEFAULT_IMAGES = 256
@@ -62,8 +62,8 @@ def from_footage(
 ) -> Material:
     """An even draw from any length of video and pictures, kept in `scratch` at the network's size."""
     rng, slots = np.random.default_rng(seed), dict[int, Sample]()
-    frames = (frame.image for frame in track(read_frames(sources), "Reading footage") if not _is_blank(frame.image))
-    for number, image in enumerate(frames):
+    frames = (read().image for read in track(frame_readers(sources), "Reading footage"))
+    for number, image in enumerate(itertools.filterfalse(_is_blank, frames)):
         slot = number if number < 2 * images else int(rng.integers(number + 1))
         if slot < 2 * images:
             place = Placement.fit(image.shape[0], image.shape[1], Shape(size, size))

@@ -45,6 +45,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "Conv": _conv,
     "Gather": _gather,
     "Gemm": lambda a, b, c=0, transB=0, **_: a @ (b.T if transB else b) + c,
+    "HardSwish": functional.hardswish,
     "LeakyRelu": lambda source, alpha=0.01: functional.leaky_relu(source, alpha),
     "MatMul": torch.matmul,
     "MaxPool": lambda source, kernel_shape, strides, pads, **_: functional.max_pool2d(

@@ -3,7 +3,9 @@
 import logging
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from edgehelmet.detections import Detections
@@ -14,10 +16,15 @@ from edgehelmet.images import read_image
 from edgehelmet.locate import locate_model
 from edgehelmet.runtime.decode import Thresholds
 from edgehelmet.runtime.engines import Engine, choose_engine, usable_backends, usable_precisions
-from edgehelmet.runtime.sources import SourceFrame, read_ahead, read_frames
+from edgehelmet.runtime.pipeline import Pipeline
+from edgehelmet.runtime.sources import Reader, SourceFrame, frame_readers
+from edgehelmet.runtime.tiles import Tiling, grid_for, view_count
 from edgehelmet.shapes import Shape, bucket
 
 log = logging.getLogger(__name__)
+
+_LANES_FROM = 16  # so few frames are done before another copy of the engine has loaded
+_Result = tuple[SourceFrame, Detections]
 
 
 class Detector:
@@ -34,16 +41,19 @@ class Detector:
         backend: str = "auto",
         conf: float | None = None,
         shape: str | None = None,
+        tile: bool = False,
+        carafe: str = "auto",
     ) -> None:
         self.model = model if isinstance(model, ModelFolder) else locate_model(model)
         self.class_names = self.model.manifest.class_names
         self.conf = self.model.manifest.conf if conf is None else conf
         if not 0 <= self.conf <= 1:
             raise UserError(f"The confidence threshold lies between 0 and 1, not at {conf}")
-        usable_precisions(self.model, next(usable_backends(backend, precision)), precision)  # fails now, not at a frame
-        self._shape = Shape.parse(shape) if shape else None
-        self._wanted = backend, precision
-        self._engines: dict[Shape, Engine] = {}
+        first = next(usable_backends(backend, precision))
+        usable_precisions(self.model, first, precision)  # fails now, not at a frame
+        self._shape, self._tile = Shape.parse(shape) if shape else None, tile
+        self._wanted, self._carafe, self._lanes = (backend, precision), carafe, first.lanes
+        self._engines: dict[tuple[Shape, int], Engine] = {}
         self._lock = threading.RLock()
 
     def __call__(self, frame: Frame | str | os.PathLike[str]) -> Detections:
@@ -51,22 +61,54 @@ class Detector:
         if isinstance(frame, str | os.PathLike):
             frame = read_image(Path(frame))
         with self._lock:
-            return self.prepare(*frame_size(frame)).pipeline([frame], Thresholds.of(self.model.manifest, self.conf))[0]
+            return self._run(self.prepare(*frame_size(frame)).pipeline, frame)
 
     def stream(
         self, *sources: str | os.PathLike[str], on_error: Callable[[DataError], None] | None = None
-    ) -> Iterator[tuple[SourceFrame, Detections]]:
-        """Every frame of these images, videos and folders. Without `on_error`, an unreadable file raises."""
-        for frame in read_ahead(read_frames(map(Path, sources), on_error)):
-            yield frame, self(frame.image)
+    ) -> Iterator[_Result]:
+        """Every frame of these images, videos and folders, in order. Without `on_error`, an unreadable file raises."""
+
+        def work(number: int, read: Reader) -> _Result:
+            frame = read()
+            if number < _LANES_FROM or self._lanes == 1:
+                return frame, self(frame.image)
+            with self.prepare(*frame_size(frame.image)).lane() as pipeline:
+                return frame, self._run(pipeline, frame.image)
+
+        def take_oldest() -> Iterator[_Result]:
+            try:
+                yield pending.popleft().result()
+            except DataError as error:
+                if on_error is None:
+                    raise
+                on_error(error)
+
+        pending: deque[Future[_Result]] = deque()
+        with ThreadPoolExecutor(max(self._lanes, 2)) as workers:
+            for number, read in enumerate(frame_readers(map(Path, sources))):
+                pending.append(workers.submit(work, number, read))
+                if len(pending) > 2 * self._lanes:
+                    yield from take_oldest()
+            while pending:
+                yield from take_oldest()
 
     def prepare(self, height: int, width: int) -> Engine:
         """The engine for frames of this size."""
-        shape = self._shape or bucket(height, width, self.model.manifest.size)
+        key = self._shape or bucket(height, width, self.model.manifest.size), view_count(self._grid(height, width))
         with self._lock:
-            if shape not in self._engines:
-                engine = choose_engine(self.model, *self._wanted, shape)
+            if key not in self._engines:
+                engine = choose_engine(self.model, *self._wanted, *key, self._carafe)
                 if str(engine) not in map(str, self._engines.values()):
                     log.info("Using %s", engine)
-                self._engines[shape] = engine
-            return self._engines[shape]
+                self._engines[key] = engine
+            return self._engines[key]
+
+    def _grid(self, height: int, width: int) -> int:
+        return grid_for(height, width, self.model.manifest.size) if self._tile else 1
+
+    def _run(self, pipeline: Pipeline, frame: Frame) -> Detections:
+        thresholds = Thresholds.of(self.model.manifest, self.conf)
+        if not self._tile:
+            return pipeline([frame], thresholds)[0]
+        tiling = Tiling(*frame_size(frame), self._grid(*frame_size(frame)))
+        return tiling.merge(pipeline(tiling.views(frame), thresholds))

@@ -4,10 +4,12 @@ import logging
 import statistics
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from queue import Empty, SimpleQueue
 
-from edgehelmet.backends.base import Backend, BuiltNetwork
+from edgehelmet.backends.base import Backend, BuiltNetwork, DeviceNetwork, HostNetwork
 from edgehelmet.backends.cache import cache_path, cached_engine, describe_engine
 from edgehelmet.backends.registry import AUTO_ORDER, open_backend
 from edgehelmet.errors import BackendUnavailable, BuildFailed, CudaError, EngineMismatch, Incomplete, UserError
@@ -18,7 +20,7 @@ from edgehelmet.runtime.pipeline import Pipeline, make_pipeline
 from edgehelmet.runtime.reference import reference_for
 from edgehelmet.runtime.verify import verify
 from edgehelmet.shapes import Shape
-from edgehelmet.spec import PRECISIONS, EngineSpec, Precision
+from edgehelmet.spec import PRECISIONS, EngineSpec, Lowering, Precision
 
 log = logging.getLogger(__name__)
 ENGINE_FAULTS = (BuildFailed, CudaError, EngineMismatch)
@@ -28,11 +30,29 @@ ENGINE_FAULTS = (BuildFailed, CudaError, EngineMismatch)
 class Engine:
     """One that has reproduced its model's reference output."""
 
+    model: ModelFolder
     backend: Backend
     spec: EngineSpec
     path: Path
     network: BuiltNetwork
-    pipeline: Pipeline
+    pipeline: Pipeline  # the fastest for one frame at a time
+    _idle_lanes: SimpleQueue[Pipeline] = field(default_factory=SimpleQueue)
+
+    def open_lane(self) -> Pipeline:
+        """Another verified copy, for a thread that runs beside others."""
+        return _verified(self.model, self.backend, self.spec, self.backend.load_lane(self.spec, self.path))
+
+    @contextmanager
+    def lane(self) -> Iterator[Pipeline]:
+        """Borrow a copy that no other thread is using."""
+        try:
+            pipeline = self._idle_lanes.get_nowait()
+        except Empty:
+            pipeline = self.open_lane()
+        try:
+            yield pipeline
+        finally:
+            self._idle_lanes.put(pipeline)
 
     def __str__(self) -> str:
         plugin = " with the CARAFE plugin" if self.spec.carafe == "plugin" else ""
@@ -74,6 +94,13 @@ def remember_int8_speed(model: ModelFolder, backend: Backend, is_faster: bool) -
         write_atomically(_slow_int8_mark(model, backend), b"")
 
 
+def usable_lowerings(model: ModelFolder, backend: Backend, carafe: str) -> list[Lowering]:
+    lowerings = [lowering for lowering in backend.lowerings if carafe in ("auto", lowering)]
+    if not lowerings:
+        raise UserError(f"With {backend.name}, --carafe is auto or {' or '.join(backend.lowerings)}, not {carafe}")
+    return ["ops"] if "plugin" in lowerings and not model.has_carafe else lowerings
+
+
 def _slow_int8_mark(model: ModelFolder, backend: Backend) -> Path:
     square = EngineSpec("int8", Shape(model.manifest.size, model.manifest.size))  # one mark stands for every shape
     return cache_path(describe_engine(model, backend, square)).with_suffix(".slow")
@@ -84,7 +111,9 @@ def _require_known(precision: str) -> None:
         raise UserError(f"There is no precision {precision!r}. Choose from: auto, {', '.join(PRECISIONS)}")
 
 
-def choose_engine(model: ModelFolder, backend: str, precision: str, shape: Shape) -> Engine:
+def choose_engine(
+    model: ModelFolder, backend: str, precision: str, shape: Shape, batch: int = 1, carafe: str = "auto"
+) -> Engine:
     """Only what was left at `auto` steps down after a failure, and each step is logged as a warning."""
     fault: UserError | None = None
     for candidate in usable_backends(backend, precision):
@@ -92,20 +121,21 @@ def choose_engine(model: ModelFolder, backend: str, precision: str, shape: Shape
             if fault:
                 log.warning("%s\nStepping down to %s %s.", fault, candidate.name, each)
             try:
-                return best_lowering(model, candidate, EngineSpec(each, shape))
+                return best_lowering(model, candidate, EngineSpec(each, shape, batch), carafe)
             except ENGINE_FAULTS as error:
                 fault = error
     raise fault or BackendUnavailable(f"No backend here runs {precision}")
 
 
-def best_lowering(model: ModelFolder, backend: Backend, spec: EngineSpec) -> Engine:
+def best_lowering(model: ModelFolder, backend: Backend, spec: EngineSpec, carafe: str = "auto") -> Engine:
     """Of the backend's CARAFE lowerings, the faster one that is right. The outcome is remembered."""
-    if len(backend.lowerings) == 1:
-        return open_engine(model, backend, replace(spec, carafe=backend.lowerings[0]))
+    lowerings = usable_lowerings(model, backend, carafe)
+    if len(lowerings) == 1:
+        return open_engine(model, backend, replace(spec, carafe=lowerings[0]))
     remembered = cache_path(describe_engine(model, backend, spec)).with_suffix(".choice")
     chosen = remembered.read_text() if remembered.exists() else None
     engines: list[Engine] = []
-    for lowering in sorted(backend.lowerings, key=lambda each: each != chosen):
+    for lowering in sorted(lowerings, key=lambda each: each != chosen):
         try:
             engines.append(open_engine(model, backend, replace(spec, carafe=lowering)))
         except ENGINE_FAULTS as error:
@@ -116,27 +146,32 @@ def best_lowering(model: ModelFolder, backend: Backend, spec: EngineSpec) -> Eng
                 return engines[0]
     if not engines:
         raise fault
-    best = _fastest(model, engines)
+    seconds = call_seconds(engines)
+    best = engines[seconds.index(min(seconds))]
     write_atomically(remembered, best.spec.carafe.encode())
     return best
 
 
 def open_engine(model: ModelFolder, backend: Backend, spec: EngineSpec) -> Engine:
-    reference = reference_for(model, spec.shape, spec.batch)
+    reference_for(model, spec.shape, spec.batch)  # a damaged model fails before the build
     path = cached_engine(model, backend, spec)
     network = backend.load(spec, path)
+    return Engine(model, backend, spec, path, network, _verified(model, backend, spec, network))
+
+
+def _verified(model: ModelFolder, backend: Backend, spec: EngineSpec, network: HostNetwork | DeviceNetwork) -> Pipeline:
     pipeline = make_pipeline(network, spec.shape, spec.batch, model.manifest.layout)
-    verify(pipeline, reference, spec.precision, f"The {backend.name} engine {spec}")
-    return Engine(backend, spec, path, network, pipeline)
+    verify(pipeline, reference_for(model, spec.shape, spec.batch), spec.precision, f"The {backend.name} engine {spec}")
+    return pipeline
 
 
-def _fastest(model: ModelFolder, engines: list[Engine]) -> Engine:
-    frames = list(reference_for(model, engines[0].spec.shape, engines[0].spec.batch).frames)
+def call_seconds(engines: list[Engine]) -> list[float]:
+    """What one whole batch takes on each."""
+    batches = [list(reference_for(each.model, each.spec.shape, each.spec.batch).frames) for each in engines]
     seconds: list[list[float]] = [[] for _ in engines]
     for _ in range(31):  # in turns, so that a GPU that is still raising its clock favours neither
-        for engine, times in zip(engines, seconds, strict=True):
+        for engine, frames, times in zip(engines, batches, seconds, strict=True):
             started = time.perf_counter()
-            engine.pipeline(frames, Thresholds.of(model.manifest, model.manifest.conf))
+            engine.pipeline(frames, Thresholds.of(engine.model.manifest, engine.model.manifest.conf))
             times.append(time.perf_counter() - started)
-    medians = [statistics.median(times) for times in seconds]
-    return engines[medians.index(min(medians))]
+    return [statistics.median(times) for times in seconds]

@@ -1,6 +1,6 @@
 """A network with its pre- and post-processing, on the CPU or on the GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -17,28 +17,39 @@ from edgehelmet.shapes import Shape
 
 class Pipeline(Protocol):
     layout: Layout
+    uses_graph: bool  # a CUDA graph
 
     def __call__(self, frames: Sequence[Frame], thresholds: Thresholds) -> list[Detections]:
         """Takes up to one batch of frames, of any sizes."""
+
+    def in_stages(self, frames: Sequence[Frame], thresholds: Thresholds, lap: Callable[[], object]) -> list[Detections]:
+        """The same, calling `lap` once the network's input is ready, and again once its output is."""
 
     def heads(self) -> Heads:
         """The head tensors of the last call."""
 
 
 class HostPipeline:
+    uses_graph = False
+
     def __init__(self, network: HostNetwork, shape: Shape, batch: int, layout: Layout) -> None:
         self._network, self.layout = network, layout
         self._canvases = np.full((batch, *shape, 3), PAD, np.uint8)
         self._heads: Heads = []
 
     def __call__(self, frames: Sequence[Frame], thresholds: Thresholds) -> list[Detections]:
+        return self.in_stages(frames, thresholds, lambda: None)
+
+    def in_stages(self, frames: Sequence[Frame], thresholds: Thresholds, lap: Callable[[], object]) -> list[Detections]:
         places = []
         for slot, frame in enumerate(frames):
             frame_size(frame)
             if not isinstance(frame, np.ndarray):
                 raise DataError("This frame is in GPU memory, and the engine runs on the CPU. Pass a NumPy array.")
             places.append(letterbox_into(self._canvases[slot], frame))
+        lap()
         self._heads = self._network(self._canvases)
+        lap()
         return [
             decode([head[slot] for head in self._heads], self.layout, place, thresholds)
             for slot, place in enumerate(places)

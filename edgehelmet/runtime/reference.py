@@ -19,7 +19,7 @@ from edgehelmet.images import Image
 from edgehelmet.shapes import Shape
 from edgehelmet.spec import EngineSpec
 
-FLOAT_TOLERANCE = 0.01  # of head_error; the weights are stored in FP16
+FLOAT_TOLERANCE = 0.01  # of head_error; the weights and the reference are stored in 16 bits
 HOPELESS_LOGIT = -14  # a score of one in a million: how far below that a class lies changes no box
 
 

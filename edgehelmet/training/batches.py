@@ -1,7 +1,6 @@
 """Which pictures each step learns from. A batch follows from the seed and the step alone, so a run resumes exactly."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
@@ -117,14 +116,8 @@ class Batches(Dataset[Batch | DataError]):
 
 
 def _class_balanced_odds(sources: Sources, power: float) -> NDArray[np.float64]:
-    """Draw an image more often the rarer its rarest class is, and the rarer its mix of classes.
-
-    Few pictures show helmets beside bare heads, and only those teach that the scene does not decide the label.
-    """
+    """Draw an image more often the rarer its rarest class is."""
     counts = np.bincount(np.concatenate([sample.class_ids for sample in sources.samples]), minlength=1)
     rarity = (max(counts.max(), 1) / np.maximum(counts, 1)) ** power
     odds = np.array([rarity[sample.class_ids].max(initial=1) for sample in sources.samples])
-    mixes = [frozenset(sample.class_ids.tolist()) for sample in sources.samples]
-    alike = Counter(mixes)
-    odds *= [(max(alike.values()) / alike[mix]) ** (2 * power) if len(mix) > 1 else 1 for mix in mixes]
     return np.asarray(odds / odds.sum())

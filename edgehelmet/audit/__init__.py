@@ -1,0 +1,1 @@
+"""Checking a labelled set before it is trained or scored on."""

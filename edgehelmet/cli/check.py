@@ -1,0 +1,58 @@
+"""Commands that look for trouble."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from edgehelmet.cli import options
+
+_LISTED = 10
+
+
+def doctor(model: options.Model = None) -> None:
+    """Show what this machine has, test it, and say how to mend each problem."""
+    from edgehelmet.doctor import examine
+
+    problems = 0
+    for finding in examine(model):
+        print(f"{'PROBLEM' if finding.fix else '':<8}{finding.topic:<14} {finding.facts}", flush=True)
+        if finding.fix:
+            print(f"{'':<8}{'Fix':<14} {finding.fix}")
+            problems += 1
+    print(f"Problems: {problems}" if problems else "No problems.")
+    raise typer.Exit(1 if problems else 0)
+
+
+def check(
+    data: Annotated[list[Path], typer.Argument(help="Pascal VOC, YOLO or COCO sets, checked as one.")],
+    class_map: options.ClassMap = None,
+    as_json: options.Json = False,
+    out: Annotated[Path, typer.Option(help="The folder for the contact sheet.", file_okay=False)] = Path("runs/check"),
+) -> None:
+    """Audit a labelled set: counts, box sizes, unknown classes, missing pairs, broken boxes and duplicates."""
+    from edgehelmet.audit.check import audit
+    from edgehelmet.files import sha256, write_files
+
+    found, sheet = audit(data, options.parse_class_map(class_map))
+    if as_json:
+        print(found.model_dump_json())
+    else:
+        for number, (name, split) in enumerate(found.splits.items()):
+            cells = {"images": split.images, "no boxes": split.without_boxes, **split.boxes, **split.sizes}
+            if not number:
+                print(f"{'':<8}", *(f"{title:>9}" for title in cells))
+            print(f"{name:<8}", *(f"{count:>9}" for count in cells.values()))
+        print("Sizes part at 16, 32 and 96 px, with the image's long side at 640.")
+        print("Classes:", ", ".join(f"{name} as {meaning}" for name, meaning in found.classes.items()))
+        for kind in dict.fromkeys(problem.kind for problem in found.problems):
+            messages = [problem.message for problem in found.problems if problem.kind == kind]
+            more = [f"and {len(messages) - _LISTED} more; --json lists all"] * (len(messages) > _LISTED)
+            print(f"\n{kind}: {len(messages)}", *messages[:_LISTED], *more, sep="\n  ")
+        print(f"\nProblems: {len(found.problems)}" if found.problems else "No problems.")
+    if sheet:
+        name = f"contact-sheet-{sha256(sheet)[:8]}.jpg"  # so that no run replaces another's
+        write_files(out, {name: sheet}, overwrite=False)
+        print(f"Contact sheet: {out / name}", file=sys.stderr)
+    raise typer.Exit(1 if found.problems else 0)

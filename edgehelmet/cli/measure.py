@@ -1,0 +1,98 @@
+"""Commands that write a report."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from edgehelmet.cli import options
+from edgehelmet.spec import MAX_BATCH
+
+if TYPE_CHECKING:
+    from edgehelmet.benchmark.report import Report
+
+
+def deploy(
+    model: options.Model = None,
+    data: options.Data = None,
+    class_map: options.ClassMap = None,
+    footage: options.Footage = None,
+    max_drop: options.MaxDrop = None,
+    split: options.Split = None,
+    backend: options.Backend = "auto",
+    out: options.Out = Path("runs/deploy"),
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Export, calibrate, build, verify, measure and report."""
+    from edgehelmet.deploy import deploy
+
+    dataset = options.open_dataset(data, class_map) if data else None
+    _print(deploy(model, dataset, footage or [], max_drop, split, backend, out, overwrite, _command()), out)
+    print(f"Model folder: {out}")
+
+
+def bench(
+    model: options.Model = None,
+    data: options.Data = None,
+    class_map: options.ClassMap = None,
+    split: options.Split = None,
+    backend: options.Backend = "auto",
+    batch: Annotated[
+        list[int] | None, typer.Option(min=1, max=MAX_BATCH, help="A batch size to try. Repeat it. [default: 1, 4, 8]")
+    ] = None,
+    streams: Annotated[
+        list[int] | None, typer.Option(min=1, max=64, help="A number of streams to try. Repeat it. [default: 2, 4]")
+    ] = None,
+    video: Annotated[
+        Path | None, typer.Option(help="Count cameras like this recording. [default: 1080p H.264 at 25 FPS]")
+    ] = None,
+    out: options.Out = Path("runs/bench"),
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Measure every engine that this machine runs: latency, throughput, accuracy, memory and power."""
+    from edgehelmet.benchmark.bench import Scope, bench
+    from edgehelmet.benchmark.pages import require_room, write_report
+    from edgehelmet.benchmark.throughput import CAMERA_CLIP
+    from edgehelmet.locate import locate_model
+    from edgehelmet.runtime.engines import usable_backends
+
+    next(usable_backends(backend, "auto"))
+    require_room(out, overwrite)
+    dataset = options.open_dataset(data, class_map) if data else None
+    scope = Scope(backend, True, batch or (1, 4, 8), streams or (2, 4), video or CAMERA_CLIP)
+    measured = bench(locate_model(model, dataset), dataset, split, scope, _command())
+    write_report([measured], out)
+    _print(measured, out)
+
+
+def report(
+    records: Annotated[list[Path], typer.Argument(help="report.json files of bench or deploy, or their folders.")],
+    out: options.Out = Path("runs/comparison"),
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Merge the records of several machines or models into one report."""
+    from edgehelmet.benchmark.pages import REPORT_HTML, read_report, require_room, write_report
+
+    reports = list(map(read_report, records))
+    require_room(out, overwrite)
+    write_report(reports, out)
+    print(*(f"{each.title}. {each.answer()}" for each in reports), f"Report: {out / REPORT_HTML}", sep="\n")
+
+
+def _command() -> str:
+    return shlex.join(["edgehelmet", *sys.argv[1:]])
+
+
+def _print(report: "Report", out: Path) -> None:
+    from edgehelmet.benchmark.pages import REPORT_HTML
+
+    width = max(len(result.label) for result in report.results)
+    for result in report.results:
+        speed = f"{result.latency.p50_ms:9.2f} ms{result.latency.fps:7.0f} FPS"
+        print(f"{result.label:<{width}}{speed}   {result.accuracy or ''}".rstrip())
+    print(report.answer())
+    if report.frames_generated:
+        print("Timed on generated frames.")
+    print(f"Report: {out / REPORT_HTML}")

@@ -1,0 +1,1 @@
+"""The runner: cameras in, helmet violations out."""

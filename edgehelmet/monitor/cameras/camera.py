@@ -1,0 +1,184 @@
+"""The runner's side of a camera: it keeps the camera's process alive, and holds the newest frame."""
+
+import logging
+import os
+import re
+import select
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from edgehelmet.images import Image
+from edgehelmet.monitor.address import redact
+from edgehelmet.monitor.cameras.captures import FIRST_FRAME_SECONDS, OPEN_SECONDS, decoders_for
+from edgehelmet.monitor.cameras.link import SLOT_BYTES, SLOTS, Slots, receive, send
+from edgehelmet.monitor.cameras.source import Source
+
+log = logging.getLogger(__name__)
+
+FRESH_SECONDS = 0.1  # a frame that has waited less is not worth replacing
+_CONNECT_SECONDS = OPEN_SECONDS + FIRST_FRAME_SECONDS + 2
+_TICK_SECONDS = 0.05
+_MAX_LINE_BYTES = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Shot:
+    """A frame in a slot of shared memory, until it is given back."""
+
+    image: Image
+    slot: int
+    seconds: float  # on the file's clock, or the monotonic one
+    born: float  # when it reached this machine, on the monotonic clock
+
+
+class Camera:
+    """`changed` guards its frames, and is notified of each new one."""
+
+    def __init__(
+        self,
+        source: Source,
+        fps: float,
+        timeout: float,
+        threads: int,
+        changed: threading.Condition,
+        on_down: Callable[[str], None],
+    ) -> None:
+        self.source, self._timeout, self._changed, self._on_down = source, timeout, changed, on_down
+        self._job = {"kind": source.kind, "target": source.target, "fps": fps, "threads": threads}
+        self._decoders, self._barren_starts = decoders_for(source.kind), 0
+        self._memory = os.memfd_create("frames")
+        os.ftruncate(self._memory, SLOTS * SLOT_BYTES)
+        self._slots, self._free, self._lent = Slots(self._memory), list(range(SLOTS)), list[int]()
+        self._link: socket.socket | None = None
+        self._last_words = ""
+        self.waiting: deque[Shot] = deque()
+        self.decoder = ""
+        self.dropped = 0
+        self.ended = False
+
+    def take(self) -> Shot:
+        with self._changed:
+            shot = self.waiting.popleft()
+            self._lend()
+            return shot
+
+    def give_back(self, shot: Shot) -> None:
+        with self._changed:
+            self._free.append(shot.slot)
+            self._lend()
+
+    def run(self, stop: threading.Event) -> None:
+        """Until `stop`, or a file's end."""
+        while not (stop.is_set() or self.ended):
+            reason = self._run_process(stop)
+            if reason and not stop.is_set():
+                self._fail(reason)
+                self.ended = not self.source.is_live
+                stop.wait(0.5)
+        os.close(self._memory)
+
+    def _run_process(self, stop: threading.Event) -> str | None:
+        ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        descriptors = theirs.fileno(), self._memory
+        with (
+            ours,
+            theirs,
+            subprocess.Popen(
+                [sys.executable, "-m", f"{__package__}.decoder", *map(str, descriptors)],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,  # decoders print the address, password and all
+                stderr=subprocess.STDOUT,
+                pass_fds=descriptors,
+                start_new_session=True,  # Ctrl-C is for the runner
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            ) as process,
+        ):
+            theirs.close()
+            assert process.stdout
+            try:
+                # A decoder that hangs or crashes must not shut the next one out.
+                first, self._barren_starts = self._barren_starts % len(self._decoders), self._barren_starts + 1
+                send(ours, **self._job, decoders=self._decoders[first:])
+                self._link = ours
+                return self._listen(ours, process.stdout.fileno(), stop)
+            except ConnectionError:
+                return f"its decoder ended with status {status}" if (status := process.wait()) else None
+            finally:
+                process.kill()
+                process.wait()
+                with self._changed:
+                    self._link, self._free, self._lent = None, self._free + self._lent, []
+
+    def _listen(self, link: socket.socket, output: int, stop: threading.Event) -> str | None:
+        patience, heard, printed = float(_CONNECT_SECONDS), time.monotonic(), b""
+        poll = select.poll()
+        for descriptor in (link, output):
+            poll.register(descriptor, select.POLLIN)
+        while not (stop.is_set() or self.ended):
+            with self._changed:
+                self._lend()
+            ready = dict(poll.poll(1000 * _TICK_SECONDS))
+            if output in ready:
+                *lines, printed = (printed + os.read(output, 1 << 16)).split(b"\n")
+                printed = printed[:_MAX_LINE_BYTES]
+                self._note(lines)
+            if link.fileno() in ready:
+                message, heard = receive(link), time.monotonic()
+                is_between = message.keys() & {"connecting", "failed", "fell_behind"} or not self.source.is_live
+                patience = _CONNECT_SECONDS if is_between else self._timeout
+                self._handle(message)
+            elif not (self.source.is_live or self._lent):
+                heard = time.monotonic()  # it is waiting for us
+            elif time.monotonic() - heard > patience:
+                return f"no frame for {patience:g} s"
+        return None
+
+    def _handle(self, message: dict[str, Any]) -> None:
+        if "failed" in message:
+            self._fail(message["failed"])
+        if "fell_behind" in message:
+            log.warning("%s is decoded too slowly, and is opened again to catch up", self.source.label)
+        with self._changed:
+            self.dropped += "dropped" in message
+            if "slot" in message:
+                slot, self.decoder, self._last_words = message["slot"], message["decoder"], ""
+                self._barren_starts = 0
+                self._lent.remove(slot)
+                if self.source.is_live and self.waiting:
+                    self._free.append(self.waiting.pop().slot)
+                    self.dropped += 1
+                image = self._slots.image(slot, *message["size"])
+                self.waiting.append(Shot(image, slot, message["seconds"], message["born"]))
+                self._changed.notify()
+            self.ended = "ended" in message
+
+    def _lend(self) -> None:
+        while self._free and self._link:
+            is_fresh = self.waiting and time.monotonic() - self.waiting[0].born < FRESH_SECONDS
+            if self.source.is_live and (self._lent or is_fresh):
+                return
+            self._lent.append(self._free.pop())
+            with suppress(ConnectionError):  # its listener will notice
+                send(self._link, slot=self._lent[-1])
+
+    def _note(self, lines: list[bytes]) -> None:
+        for line in lines:
+            text = redact(line.decode(errors="replace"), self.source.secrets)
+            log.debug("%s: %s", self.source.label, text)
+            if "backend is generally available" not in text:  # OpenCV's last word on every failure
+                self._last_words = re.sub(r"^\[.*?\] *", "", text).strip()[:200] or self._last_words
+
+    def _fail(self, reason: str) -> None:
+        with self._changed:
+            while self.source.is_live and self.waiting:  # or it would be taken for the camera's return
+                self._free.append(self.waiting.pop().slot)
+        words, self._last_words = self._last_words, ""
+        self._on_down(redact(reason, self.source.secrets) + (f" ({words})" if words else ""))

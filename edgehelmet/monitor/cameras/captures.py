@@ -1,0 +1,107 @@
+"""The ways to decode a live source. They run in the camera's own process."""
+
+import importlib.util
+import math
+import os
+import re
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from edgehelmet.errors import DataError
+from edgehelmet.images import Image
+from edgehelmet.jetson import l4t_release
+
+OPEN_SECONDS = 8
+FIRST_FRAME_SECONDS = 20  # a stream starts at a key frame, and those can lie far apart
+_THREADS = 2  # each one more holds a frame back
+_SINK = "appsink drop=true max-buffers=1 sync=false"
+
+
+class Capture(Protocol):
+    def grab(self) -> float | None:
+        """Decode the next frame, and give its seconds on the stream's clock. None at the end."""
+
+    def retrieve(self, into: Image | None) -> Image:
+        """That frame in BGR, in `into` if it fits."""
+
+    def close(self) -> None: ...
+
+
+def has_gstreamer() -> bool:
+    return bool(re.search(r"GStreamer:\s+YES", cv2.getBuildInformation()))
+
+
+def decoders_for(kind: str) -> list[str]:
+    """The best first."""
+    if kind != "rtsp":
+        return [{"usb": "v4l2", "csi": "jetson", "gstreamer": "gstreamer"}.get(kind, "ffmpeg")]
+    if l4t_release():
+        return ["jetson", "ffmpeg"] if has_gstreamer() else ["ffmpeg"]
+    return ["nvdec", "ffmpeg"] if importlib.util.find_spec("PyNvVideoCodec") else ["ffmpeg"]
+
+
+def jetson_pipeline(kind: str, target: str, fps: float) -> str:
+    """Frames stay in the hardware's memory, and those that are not analysed are dropped before they are converted."""
+    if kind == "csi":
+        source = f"nvarguscamerasrc sensor-id={target}"
+    else:
+        location = re.sub(r'["\\]', r"\\\g<0>", target)
+        source = (
+            f'rtspsrc location="{location}" protocols=tcp latency=100 ! application/x-rtp,media=video '
+            "! parsebin ! nvv4l2decoder"
+        )
+    thinned = f"videorate drop-only=true max-rate={math.ceil(fps)}"
+    return f"{source} ! {thinned} ! nvvidconv ! video/x-raw,format=BGRx ! {_SINK}"
+
+
+def open_capture(decoder: str, kind: str, target: str, fps: float) -> Capture:
+    if decoder == "v4l2":
+        capture = cv2.VideoCapture(target, cv2.CAP_V4L2)
+        # OpenCV asks for 640x480 otherwise. The driver takes its nearest mode, and USB 2 carries 1080p only as JPEG.
+        capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
+        capture.set(cv2.CAP_PROP_FRAME_WIDTH, 1920)
+        capture.set(cv2.CAP_PROP_FRAME_HEIGHT, 1080)
+        return OpenCvCapture(capture)
+    if decoder in ("jetson", "gstreamer"):
+        pipeline = jetson_pipeline(kind, target, fps) if decoder == "jetson" else target
+        if "appsink" not in pipeline:
+            pipeline += f" ! videoconvert ! video/x-raw,format=BGR ! {_SINK}"
+        return OpenCvCapture(cv2.VideoCapture(pipeline, cv2.CAP_GSTREAMER, _time_outs()))
+    os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", "rtsp_transport;tcp")  # UDP smears frames under load
+    if decoder == "nvdec":
+        from edgehelmet.monitor.cameras.nvdec import NvdecCapture
+
+        return NvdecCapture(lambda: cv2.VideoCapture(target, cv2.CAP_FFMPEG, [*_time_outs(), cv2.CAP_PROP_FORMAT, -1]))
+    return OpenCvCapture(cv2.VideoCapture(target, cv2.CAP_FFMPEG, [*_time_outs(), cv2.CAP_PROP_N_THREADS, _THREADS]))
+
+
+def _time_outs() -> list[int]:
+    return [
+        cv2.CAP_PROP_OPEN_TIMEOUT_MSEC,
+        1000 * OPEN_SECONDS,
+        cv2.CAP_PROP_READ_TIMEOUT_MSEC,
+        1000 * FIRST_FRAME_SECONDS,
+    ]
+
+
+class OpenCvCapture:
+    def __init__(self, capture: cv2.VideoCapture) -> None:
+        if not capture.isOpened():
+            raise DataError("it cannot be opened")
+        self._capture = capture
+
+    def grab(self) -> float | None:
+        return self._capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if self._capture.grab() else None
+
+    def retrieve(self, into: Image | None) -> Image:
+        done, image = self._capture.retrieve(into)
+        if not done:
+            raise DataError("a frame cannot be converted")
+        if image.shape[2:] != (3,):  # a pipeline may end in BGRx or in grey
+            image = cv2.cvtColor(image, cv2.COLOR_BGRA2BGR if image.ndim == 3 else cv2.COLOR_GRAY2BGR, into)
+        return np.asarray(image, np.uint8)
+
+    def close(self) -> None:
+        self._capture.release()

@@ -1,0 +1,36 @@
+"""What the runner and a camera's process share: a socket for messages, and memory for a few frames."""
+
+import json
+import mmap
+import socket
+from typing import Any
+
+import numpy as np
+
+from edgehelmet.errors import DataError
+from edgehelmet.images import Image
+
+SLOTS = 4  # one is shown, one analysed, one waits, and one is being filled
+MAX_CAMERA_PIXELS = 36_000_000  # 8K
+SLOT_BYTES = 3 * MAX_CAMERA_PIXELS  # only the pages that a frame touches take memory
+MAX_MESSAGE_BYTES = 1 << 16
+
+
+class Slots:
+    def __init__(self, descriptor: int) -> None:
+        self._memory = np.frombuffer(mmap.mmap(descriptor, SLOTS * SLOT_BYTES), np.uint8).reshape(SLOTS, -1)
+
+    def image(self, slot: int, height: int, width: int) -> Image:
+        if height * width > MAX_CAMERA_PIXELS:
+            raise DataError(f"its frames have more than {MAX_CAMERA_PIXELS:,} pixels")
+        return self._memory[slot, : height * width * 3].reshape(height, width, 3)
+
+
+def send(link: socket.socket, **message: object) -> None:
+    link.send(json.dumps(message).encode())
+
+
+def receive(link: socket.socket, flags: int = 0) -> dict[str, Any]:
+    if not (content := link.recv(MAX_MESSAGE_BYTES, flags)):
+        raise ConnectionResetError
+    return dict(json.loads(content))

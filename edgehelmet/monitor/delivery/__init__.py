@@ -1,0 +1,1 @@
+"""Sending stored events on, at least once."""

@@ -1,0 +1,65 @@
+"""The one record of something that happened."""
+
+import csv
+import datetime
+import io
+import itertools
+import uuid
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+import pydantic
+
+EventType = Literal[
+    "violation", "camera_down", "camera_black", "camera_frozen", "camera_up", "model_changed", "model_refused"
+]
+
+
+def utc_now() -> datetime.datetime:
+    return datetime.datetime.now(datetime.timezone.utc)
+
+
+class Event(pydantic.BaseModel):
+    type: EventType
+    time: datetime.datetime = pydantic.Field(default_factory=utc_now)
+    camera: str | None = None
+    seconds: float | None = None  # into a file
+    zone: str | None = None
+    track: int | None = None
+    score: float | None = None
+    box: list[float] | None = None
+    width: int | None = None
+    height: int | None = None
+    detail: str | None = None
+    picture: str | None = None
+    id: str = pydantic.Field(default_factory=lambda: str(uuid.uuid4()))
+    box_id: str = ""
+    model: str = ""
+    model_sha256: str = ""
+    format_version: Literal[1] = 1
+
+    def to_json(self) -> str:
+        return self.model_dump_json(exclude_none=True)
+
+    def __str__(self) -> str:
+        when = f"{self.time.astimezone():%Y-%m-%d %H:%M:%S}" if self.seconds is None else f"{self.seconds:.1f} s"
+        facts = self.zone and f"in {self.zone}", f"head {self.track}" if self.track else None, self.detail, self.picture
+        return "  ".join(filter(None, (when, self.camera, self.type, *facts)))
+
+
+def csv_chunks(events: Iterable[Event]) -> Iterator[bytes]:
+    """With the mark by which Excel knows UTF-8."""
+    yield _csv_line(Event.model_fields).encode("utf-8-sig")
+    lines = (_csv_line(event.model_dump(mode="json").values()) for event in events)
+    while chunk := "".join(itertools.islice(lines, 500)):
+        yield chunk.encode()
+
+
+def _csv_line(values: Iterable[object]) -> str:
+    """A spreadsheet would take a name that starts with = for a formula."""
+    line = io.StringIO()
+    csv.writer(line).writerow(
+        f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+        for value in values
+    )
+    return line.getvalue()

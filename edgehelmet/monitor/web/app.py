@@ -1,0 +1,137 @@
+"""The routes."""
+
+import re
+import sqlite3
+import time
+from pathlib import Path
+from typing import Annotated
+
+import pydantic
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import FileResponse, JSONResponse, PlainTextResponse, Response, StreamingResponse
+from starlette.routing import Route
+from starlette.types import ASGIApp
+
+from edgehelmet.errors import first_problem
+from edgehelmet.monitor.drawn_zones import save_zones
+from edgehelmet.monitor.events import csv_chunks
+from edgehelmet.monitor.lookout import Lookout
+from edgehelmet.monitor.runner import Runner
+from edgehelmet.monitor.store import SPAN_SECONDS, Filter
+from edgehelmet.monitor.web.guard import PUBLIC, Guard
+from edgehelmet.monitor.web.metrics import registry_for
+from edgehelmet.monitor.zones import Zones
+
+STATIC = Path(__file__).with_name("static")
+LIVE_SIDE = 960
+PAGE_EVENTS = 24
+MAX_BODY_BYTES = 1_000_000
+_BARS = 72
+_ZONES = pydantic.TypeAdapter(Zones)
+
+
+class _Query(pydantic.BaseModel):
+    camera: str | None = None
+    type: str | None = None
+    since: pydantic.FiniteFloat | None = None
+    until: pydantic.FiniteFloat | None = None
+    before: Annotated[int, pydantic.Field(ge=0, lt=2**62)] | None = None
+    hours: Annotated[float, pydantic.Field(gt=0, le=24 * 3660)] = 24
+
+    @classmethod
+    def of(cls, request: Request) -> "_Query":
+        return cls.model_validate({key: value for key, value in request.query_params.items() if value})
+
+    @property
+    def filter(self) -> Filter:
+        return Filter(self.camera, self.type, self.since, self.until)
+
+
+class _Routes:
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._store, self._registry = runner, runner.store, registry_for(runner.status)
+
+    def static(self, request: Request) -> Response:
+        return FileResponse(STATIC / (request.url.path[1:] or "index.html"))
+
+    def status(self, _: Request) -> Response:
+        status = self._runner.status()
+        for camera, lookout in zip(status["cameras"], self._runner.lookouts, strict=True):
+            camera["zones"] = _ZONES.dump_python(lookout.rules.zones.zones)
+        return JSONResponse(status)
+
+    def health(self, _: Request) -> Response:
+        problems = self._runner.status()["problems"]
+        return JSONResponse({"ok": not problems, "problems": problems}, 503 if problems else 200)
+
+    def metrics(self, _: Request) -> Response:
+        return Response(generate_latest(self._registry), media_type=CONTENT_TYPE_LATEST)
+
+    def live(self, request: Request) -> Response:
+        scene = self._lookout(request).scene()
+        if scene is None:
+            return Response(status_code=204)
+        return Response(scene.to_jpeg(self._runner.site.blur_faces, LIVE_SIDE), media_type="image/jpeg")
+
+    async def zones(self, request: Request) -> Response:
+        if not 0 < int(request.headers.get("content-length", 0)) <= MAX_BODY_BYTES:
+            raise HTTPException(413, f"Send a list of zones, of at most {MAX_BODY_BYTES} bytes, with its length")
+        zones = _ZONES.validate_json(await request.body())
+        await run_in_threadpool(save_zones, self._lookout(request), self._store, zones)
+        return Response(status_code=204)
+
+    def events(self, request: Request) -> Response:
+        query = _Query.of(request)
+        page = self._store.newest(query.filter, query.before, PAGE_EVENTS)
+        return JSONResponse([{"number": number, **event.model_dump(mode="json")} for number, event in page])
+
+    def csv(self, request: Request) -> Response:
+        return StreamingResponse(csv_chunks(self._store.every(_Query.of(request).filter)), media_type="text/csv")
+
+    def picture(self, request: Request) -> Response:
+        name = request.path_params["name"]
+        if not (re.fullmatch(r"[\w-]{1,64}\.jpg", name) and (self._store.pictures / name).is_file()):
+            raise HTTPException(404)
+        return FileResponse(self._store.pictures / name)
+
+    def compliance(self, request: Request) -> Response:
+        query, now = _Query.of(request), time.time()
+        step = SPAN_SECONDS * max(1, round(query.hours * 3600 / _BARS / SPAN_SECONDS))
+        since = (now - query.hours * 3600) // step * step + step
+        spans = self._store.compliance(since, step, query.camera)
+        return JSONResponse({"since": since, "until": now, "step": step, "spans": spans})
+
+    def _lookout(self, request: Request) -> Lookout:
+        if request.path_params["index"] >= len(self._runner.lookouts):
+            raise HTTPException(404)
+        return self._runner.lookouts[int(request.path_params["index"])]
+
+
+def _refuse(_: Request, error: Exception) -> Response:
+    if isinstance(error, pydantic.ValidationError):
+        return PlainTextResponse(first_problem(error), 400)
+    return PlainTextResponse(f"The database says: {error}", 503)
+
+
+def make_app(runner: Runner) -> ASGIApp:
+    routes = _Routes(runner)
+    app = Starlette(
+        routes=[
+            *(Route(path, routes.static) for path in PUBLIC),
+            Route("/health", routes.health),
+            Route("/metrics", routes.metrics),
+            Route("/api/status", routes.status),
+            Route("/api/cameras/{index:int}/picture", routes.live),
+            Route("/api/cameras/{index:int}/zones", routes.zones, methods=["PUT"]),
+            Route("/api/events", routes.events),
+            Route("/api/events.csv", routes.csv),
+            Route("/api/pictures/{name}", routes.picture),
+            Route("/api/compliance", routes.compliance),
+        ],
+        exception_handlers={pydantic.ValidationError: _refuse, sqlite3.OperationalError: _refuse},
+    )
+    return Guard(app, runner.site.web.token)

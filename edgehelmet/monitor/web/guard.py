@@ -1,0 +1,46 @@
+"""Who may ask. With a token, whoever sends it. Without one, this machine, but no other site in its browser."""
+
+import hmac
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from edgehelmet.monitor.address import is_loopback
+
+PUBLIC = ("/", "/app.js", "/zones.js", "/app.css")  # they hold nothing of the site
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app, self._token = app, token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        await (self._refusal(scope["path"], Headers(scope=scope)) or self._app)(scope, receive, send_guarded)
+
+    def _refusal(self, path: str, headers: Headers) -> ASGIApp | None:
+        if self._token:
+            given, expected = headers.get("authorization", "").encode(), f"Bearer {self._token}".encode()
+            if path in PUBLIC or hmac.compare_digest(given, expected):
+                return None
+            return PlainTextResponse("Send the token as: Authorization: Bearer TOKEN", 401)
+        host = headers.get("host", "")
+        # Another site can point a name of its own at this machine.
+        if not is_loopback(host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]):
+            return PlainTextResponse("Open this page as localhost, or set web.token", 403)
+        is_foreign = headers.get("origin", f"http://{host}") != f"http://{host}"
+        if path not in PUBLIC and (is_foreign or headers.get("sec-fetch-site", "none") not in ("none", "same-origin")):
+            return PlainTextResponse("Other sites may not use this page", 403)
+        return None
