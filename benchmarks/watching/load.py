@@ -46,7 +46,7 @@ def after_each_frame(then: Callable[[Shot], None]) -> Any:
     return mock.patch.object(Lookout, "see", see)
 
 
-def overload(scratch: Path, cameras: int = 6, fps: int = 100, seconds: int = 15) -> dict[str, Any]:
+def overload(scratch: Path, cameras: int = 8, fps: int = 100, seconds: int = 15) -> dict[str, Any]:
     """Each frame shows the time at which it was made, so its age includes the encoder, the server and the decoder."""
 
     def stamped() -> Iterator[Image]:

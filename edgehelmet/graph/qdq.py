@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from edgehelmet.calibration import Quantization
 from edgehelmet.errors import ModelError
 from edgehelmet.graph.edit import IR_VERSION, OPSET, Editor, array_of, inputs_of, serialize, tidy
+from edgehelmet.heads import INPUT_NAME
 
 INT8_MAX = 127
 MIN_SCALE = 2.0**-14  # FP16's smallest normal number
@@ -78,12 +79,14 @@ def rounded_kernels(kernels: NDArray[np.float32], most: int = INT8_MAX) -> tuple
 def store_unsigned(model: ir.Model) -> None:
     """Hold activations as uint8 around 128: the same values, in the type that CPUs multiply.
 
+    The picture is never negative, and needs no offset, which saves the first convolution a fifth of its time.
     OpenVINO 2026.5 also gives wrong results for signed Q/DQ around a Concat.
     """
     edit = Editor(model)
     for quantize in edit.find("QuantizeLinear"):
+        zero = np.uint8(0 if inputs_of(quantize)[0].name == INPUT_NAME else 128)
         for node in (quantize, *quantize.outputs[0].consumers()):
-            node.replace_input_with(2, edit.constant(np.uint8(128)))
+            node.replace_input_with(2, edit.constant(zero))
     tidy(model)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -43,7 +44,7 @@ def decode(
 ) -> Detections:
     """Boxes from one image's head tensors [C, H, W], in the order of edgehelmet.heads. Each has its best class."""
     xyxy, logits = candidates(outputs, layout, thresholds.logit)
-    best, class_ids = logits.max(axis=0), logits.argmax(axis=0).astype(np.int32)
+    best, class_ids = np.maximum.reduce(logits), logits.argmax(axis=0).astype(np.int32)
     kept = _suppress(xyxy, best, class_ids, thresholds)
     return to_detections(xyxy[kept], best[kept], class_ids[kept], place)
 
@@ -54,15 +55,27 @@ def candidates(outputs: Sequence[NDArray[np.float32]], layout: Layout, min_logit
 
 
 def _anchor_free(outputs: Sequence[NDArray[np.float32]], layout: Layout, min_logit: float) -> _Candidates:
-    box_logits, class_logits, cells = [], [], []
-    for stride, boxes, classes in zip(layout.strides, outputs[::2], outputs[1::2], strict=True):
-        rows, columns = np.divmod(np.flatnonzero(classes.max(axis=0) > min_logit), classes.shape[2])
-        box_logits.append(boxes.transpose(1, 2, 0)[rows, columns])
-        class_logits.append(classes[:, rows, columns])
-        cells.append(np.array([columns, rows, columns, rows, np.full(len(rows), stride)], np.float32))
-    cell = np.concatenate(cells, axis=1).T
-    xyxy = (cell[:, :4] + 0.5 + _SIDE_SIGNS * _distances(np.concatenate(box_logits))) * cell[:, 4:]
-    return xyxy, np.concatenate(class_logits, axis=1)
+    """In as few calls as can be: the network has just emptied the caches, so each costs more than its arithmetic."""
+    firsts, centres, steps = _cells(layout.strides, outputs[1].shape[1:])
+    logits = np.concatenate([classes.reshape(len(classes), -1) for classes in outputs[1::2]], axis=1)
+    (ids,) = (np.maximum.reduce(logits) > min_logit).nonzero()
+    bounds = ids.searchsorted(firsts).tolist()
+    box_logits = [
+        boxes.reshape(4 * BINS, -1).T[ids[start:end] - first]
+        for boxes, first, start, end in zip(outputs[::2], firsts, bounds, bounds[1:], strict=False)
+    ]
+    return centres[ids] + steps[ids] * _distances(np.concatenate(box_logits)), logits[:, ids]
+
+
+@lru_cache(maxsize=32)
+def _cells(
+    strides: tuple[int, ...], finest: tuple[int, int]
+) -> tuple[NDArray[np.intp], NDArray[np.float32], NDArray[np.float32]]:
+    """Where each level starts, and for every cell its centre twice over, and its stride with each side's sign."""
+    grids = [np.indices([side * strides[0] // stride for side in finest]).reshape(2, -1) for stride in strides]
+    sizes = np.repeat(np.array(strides, np.float32), [grid.shape[1] for grid in grids])[:, None]
+    centres = (np.concatenate(grids, axis=1)[[1, 0, 1, 0]].T.astype(np.float32, order="C") + 0.5) * sizes
+    return np.cumsum([0, *(grid.shape[1] for grid in grids)]), centres, sizes * _SIDE_SIGNS
 
 
 def _anchored(outputs: Sequence[NDArray[np.float32]], layout: Layout, min_logit: float) -> _Candidates:
@@ -103,7 +116,7 @@ def to_detections(
 def _distances(box_logits: NDArray[np.float32]) -> NDArray[np.float32]:
     """The mean of each side's distribution."""
     # The clip keeps exp finite, at a fraction of the cost of subtracting each row's maximum.
-    moments = np.exp(box_logits.reshape(-1, BINS).clip(-80, 80)) @ _BIN_MOMENTS
+    moments = np.exp(np.minimum(np.maximum(box_logits.reshape(-1, BINS), -80), 80)) @ _BIN_MOMENTS
     return np.asarray(moments[:, 0] / moments[:, 1], np.float32).reshape(-1, 4)
 
 
@@ -111,14 +124,18 @@ def _suppress(
     xyxy: NDArray[np.float32], logits: NDArray[np.float32], class_ids: NDArray[np.int32], thresholds: Thresholds
 ) -> NDArray[np.intp]:
     """Indices that greedy NMS keeps, best first; of equal scores the earlier cell wins. There is no cap."""
-    order = np.argsort(-logits, kind="stable")
+    order = (-logits).argsort(kind="stable")
     xywh = xyxy[order]
     xywh[:, 2:] -= xywh[:, :2]
-    groups = class_ids[order] * thresholds.per_class
-    kept = np.zeros(len(order), bool)
-    for group in set(groups.tolist()):
-        members = np.flatnonzero(groups == group)
+
+    def survivors(boxes: NDArray[np.float32]) -> NDArray[np.intp]:
         # Its own sort is stable.
-        chosen = cv2.dnn.NMSBoxes(xywh[members].tolist(), [1.0] * len(members), 0.0, thresholds.iou)
-        kept[members[np.asarray(chosen, np.intp)]] = True
+        return np.asarray(cv2.dnn.NMSBoxes(boxes.tolist(), [1.0] * len(boxes), 0.0, thresholds.iou), np.intp)
+
+    if not thresholds.per_class:
+        return order[survivors(xywh)]
+    kept = np.zeros(len(order), bool)
+    for class_id in set(class_ids.tolist()):
+        members = np.flatnonzero(class_ids[order] == class_id)
+        kept[members[survivors(xywh[members])]] = True
     return order[kept]

@@ -1,6 +1,7 @@
 """The one definition of preprocessing. cuda/kernels/letterbox.cu is its only twin."""
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import cv2
 import numpy as np
@@ -22,17 +23,23 @@ class Placement:
     height: int
     width: int
 
-    @classmethod
-    def fit(cls, frame_height: int, frame_width: int, shape: Shape) -> "Placement":
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def fit(frame_height: int, frame_width: int, shape: Shape) -> "Placement":
         scale = min(shape.height / frame_height, shape.width / frame_width)
         height, width = max(1, round(frame_height * scale)), max(1, round(frame_width * scale))
-        return cls(frame_height, frame_width, (shape.height - height) // 2, (shape.width - width) // 2, height, width)
+        return Placement(
+            frame_height, frame_width, (shape.height - height) // 2, (shape.width - width) // 2, height, width
+        )
 
     def to_frame(self, xyxy: NDArray[np.float32]) -> NDArray[np.float32]:
-        offset = np.array([self.left, self.top] * 2, np.float32)
-        scale = np.array([self.frame_width / self.width, self.frame_height / self.height] * 2, np.float32)
-        limit = np.array([self.frame_width, self.frame_height] * 2, np.float32)
-        return np.minimum(np.maximum((xyxy - offset) * scale, 0), limit)
+        offset, scale, limit = self._mapping
+        return np.asarray(np.minimum(np.maximum((xyxy - offset) * scale, 0), limit))
+
+    @cached_property
+    def _mapping(self) -> NDArray[np.float32]:
+        scale = self.frame_width / self.width, self.frame_height / self.height
+        return np.tile(np.array([(self.left, self.top), scale, (self.frame_width, self.frame_height)], np.float32), 2)
 
 
 def sampled_rows(frame: Image, place: Placement) -> Image:
@@ -47,9 +54,13 @@ def letterbox_into(canvas: Image, frame: Image) -> Placement:
     place = Placement.fit(frame.shape[0], frame.shape[1], Shape(*canvas.shape[:2]))
     bottom, right = place.top + place.height, place.left + place.width
     canvas[: place.top] = canvas[bottom:] = canvas[:, : place.left] = canvas[:, right:] = PAD
-    rows = sampled_rows(frame, place)
-    method = cv2.INTER_LINEAR if rows is frame else cv2.INTER_NEAREST_EXACT
-    cv2.resize(rows, (place.width, place.height), canvas[place.top : bottom, place.left : right], interpolation=method)
+    rows, target = sampled_rows(frame, place), canvas[place.top : bottom, place.left : right]
+    if rows is frame:
+        cv2.resize(frame, (place.width, place.height), target)
+    else:
+        # Plain nearest takes each step's first pixel, and is twice as fast as the exact one, which takes the middle.
+        step = place.frame_width // place.width
+        cv2.resize(rows[:, step // 2 :], None, target, np.nextafter(1 / step, 0), 1, cv2.INTER_NEAREST)
     return place
 
 
