@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -50,6 +51,19 @@ def empty_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture
+def brief_timing(monkeypatch):
+    monkeypatch.setattr("edgehelmet.benchmark.timing.ROUNDS", 1)
+    monkeypatch.setattr("edgehelmet.benchmark.timing.FRAMES", 2)
+    monkeypatch.setattr("edgehelmet.benchmark.throughput.SECONDS", 0.05)
+
+
+def program(name):
+    if not (path := shutil.which(name)):
+        (pytest.fail if os.environ.get("EDGEHELMET_NO_SKIPS") else pytest.skip)(f"needs {name} on the PATH")
+    return path
+
+
 @pytest.fixture(scope="session")
 def data():
     return resource("EDGEHELMET_TEST_DATA", ROOT.parent / "shared" / "data", "the real images")
@@ -68,7 +82,7 @@ def photos(shwd):
 
 @pytest.fixture(scope="session")
 def model():
-    return locate_model(None)
+    return locate_model("ec-yolov8n")
 
 
 @pytest.fixture(scope="session", params=bundled_names())

@@ -2,10 +2,12 @@ import pytest
 
 from edgehelmet import Detector, deploy
 from edgehelmet.backends.onnxruntime import OnnxRuntime
-from edgehelmet.benchmark import timing
+from edgehelmet.benchmark import bench, timing
 from edgehelmet.errors import BuildFailed, UserError
 from edgehelmet.folder import CALIBRATION, CHECKPOINT
 from edgehelmet.quantize import judge
+
+pytestmark = pytest.mark.usefixtures("brief_timing")
 
 
 def test_the_report_says_what_failed_and_what_was_missing(model, tmp_path, monkeypatch, empty_cache):
@@ -15,7 +17,6 @@ def test_the_report_says_what_failed_and_what_was_missing(model, tmp_path, monke
         return real(self, model, spec)
 
     monkeypatch.setattr(OnnxRuntime, "build", build)
-    monkeypatch.setattr(deploy, "race", lambda turns: timing.race(turns, rounds=1))
     folder = model.copy_to(tmp_path / "model")
     for name in (CALIBRATION, CHECKPOINT):
         (folder.path / name).unlink()
@@ -44,7 +45,7 @@ def test_float_is_the_default_where_int8_is_slower_or_misses_its_budget(small_mo
     def run(out, max_drop, int8_seconds):
         # The contenders are FP32, FP16 and INT8, and the clock is planted.
         planted = [lambda: [0.002], lambda: [0.003], lambda: [int8_seconds]]
-        monkeypatch.setattr(deploy, "race", lambda _: timing.race(planted, rounds=1))
+        monkeypatch.setattr(bench, "race", lambda _: timing.race(planted, rounds=1))
         report = deploy.deploy(
             str(small_model.path), None, [drawn_set], max_drop, None, "auto", tmp_path / out, False, ""
         )

@@ -13,6 +13,7 @@ from edgehelmet.errors import UserError, needs_extra
 if TYPE_CHECKING:
     from edgehelmet.training.recipe import Recipe
 
+_PAPER_MODEL = "ec-yolov8n"
 Validation = Annotated[
     list[Path] | None, typer.Option(help="Validate on this set's val split. [default: those of --data]")
 ]
@@ -51,7 +52,7 @@ def train(
     if architecture and init:
         raise UserError("--init keeps that model's architecture, so leave --architecture out")
     with needs_extra("train", "Training"):
-        from edgehelmet.locate import DEFAULT_MODEL, locate_checkpoint
+        from edgehelmet.locate import locate_checkpoint
         from edgehelmet.training.trainer import Trainer
 
     chosen = _recipe(
@@ -64,7 +65,7 @@ def train(
         options.open_dataset(data, class_map),
         locate_checkpoint(init)
         if init
-        else architecture or ("rsse-yolov3" if recipe == "rsse-yolov3" else DEFAULT_MODEL),
+        else architecture or ("rsse-yolov3" if recipe == "rsse-yolov3" else _PAPER_MODEL),
         chosen,
         out,
         options.open_dataset(val, class_map) if val else None,
@@ -104,7 +105,7 @@ def prune(
         from edgehelmet.pruning.prune import Target, prune
 
     comparison = prune(
-        locate_checkpoint(model),
+        locate_checkpoint(model or _PAPER_MODEL),
         options.open_dataset(data, class_map),
         options.open_dataset(val, class_map) if val else None,
         Target(speedup, share, streamline, name),

@@ -14,12 +14,15 @@ from edgehelmet.data.classes import map_classes
 from edgehelmet.data.coco import find_coco, read_coco
 from edgehelmet.data.labels import UNSPLIT, LabelledSet, Labels, OnFault, refuse, split_name, visible
 from edgehelmet.data.voc import is_voc, read_voc
-from edgehelmet.data.yolo import YAML_SUFFIXES, read_yolo
+from edgehelmet.data.yolo import read_yolo
 from edgehelmet.errors import DataError
 from edgehelmet.images import Header, read_header
 from edgehelmet.shapes import Shape, bucket
+from edgehelmet.yaml_file import YAML_SUFFIXES
 
 log = logging.getLogger(__name__)
+
+MAX_BOXES_AN_IMAGE = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,6 +117,8 @@ def read_set(root: Path, on_fault: OnFault = refuse) -> LabelledSet:
 
 
 def to_sample(labels: Labels, class_ids: dict[str, int | None], header: Header) -> Sample:
+    if len(labels.names) > MAX_BOXES_AN_IMAGE:
+        raise DataError(f"{labels.image} has {len(labels.names):,} boxes, and the limit is {MAX_BOXES_AN_IMAGE:,}")
     kept = [index for index, name in enumerate(labels.names) if class_ids[name] is not None]
     xyxy = stated_boxes(labels, header)[kept].clip(0, [header.width, header.height]).reshape(-1, 4).astype(np.float32)
     ids = np.array([class_ids[labels.names[index]] for index in kept], np.int32)

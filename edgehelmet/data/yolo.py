@@ -3,17 +3,16 @@
 from pathlib import Path, PureWindowsPath
 
 import pydantic
-import yaml
 
-from edgehelmet.data.labels import LabelledSet, Labels, OnFault, numbers, one_file, read_bytes, read_lines, visible
+from edgehelmet.data.labels import LabelledSet, Labels, OnFault, numbers, one_file, read_lines, visible
 from edgehelmet.errors import DataError, first_problem
 from edgehelmet.images import is_image
+from edgehelmet.yaml_file import read_yaml
 
-YAML_SUFFIXES = (".yaml", ".yml")
 _NOT_LABELS = ("classes.txt", "train.txt", "val.txt", "valid.txt", "test.txt")
 
 
-class _Description(pydantic.BaseModel, coerce_numbers_to_str=True):
+class _Description(pydantic.BaseModel):
     names: dict[int, str] | list[str]
     path: str | None = None
     train: str | list[str] | None = None
@@ -23,9 +22,7 @@ class _Description(pydantic.BaseModel, coerce_numbers_to_str=True):
 
 def read_yolo(path: Path, on_fault: OnFault) -> LabelledSet:
     try:
-        description = _Description.model_validate(yaml.safe_load(read_bytes(path)))
-    except (yaml.YAMLError, RecursionError) as error:
-        raise DataError(f"{path} is not readable YAML: {error}") from None
+        description = _Description.model_validate(read_yaml(path))
     except pydantic.ValidationError as error:
         raise DataError(f"{path} does not describe a YOLO set: {first_problem(error)}") from None
     names = description.names if isinstance(description.names, dict) else dict(enumerate(description.names))

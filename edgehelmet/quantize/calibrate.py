@@ -59,7 +59,7 @@ def calibrate(model: ModelFolder, material: Material, max_drop: float) -> Calibr
             "data": material.name,
             "images": len(material.measured),
             "seed": material.seed,
-            "fingerprint": material.fingerprint(),
+            "fingerprint": material.fingerprint,
         },
         search=Search(max_drop=max_drop, distortions=distortions, chosen=chosen, layers=layers, verdict=verdict),
     )

@@ -34,7 +34,7 @@ def write_calibrated(
             material = from_dataset(dataset, images, seed)
         else:
             material = from_footage(footage, model.manifest.size, Path(scratch), images, seed)
-        folder, fingerprint = model.copy_to(out, overwrite, calibrated=False), material.fingerprint()
+        folder, fingerprint = model.copy_to(out, overwrite, calibrated=False), material.fingerprint
 
         def serves(known: Calibration | None) -> bool:
             is_alike = known and known.search and known.search.max_drop == max_drop

@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import cv2
@@ -35,6 +36,7 @@ class Material:
     labelled: bool = True
     class_map: dict[str, str] = field(default_factory=dict)
 
+    @cached_property
     def fingerprint(self) -> str:
         parts = [
             sha256(each.path.read_bytes() + each.xyxy.tobytes() + each.class_ids.tobytes())

@@ -18,6 +18,7 @@ from edgehelmet.cuda import pipeline as pipeline_module
 from edgehelmet.cuda.driver import call
 from edgehelmet.cuda.pipeline import CudaPipeline
 from edgehelmet.errors import DataError, EngineMismatch
+from edgehelmet.frames import crop
 from edgehelmet.graph.lower import gpu_graph
 from edgehelmet.runtime.decode import Thresholds
 from edgehelmet.runtime.reference import reference_for
@@ -134,6 +135,24 @@ def test_takes_frames_in_gpu_memory(gpu):
         pipeline([on_device], HALF)
     with pytest.raises(DataError, match="float32"):
         pipeline([OnDevice(gpu, frame.astype(np.float32))], HALF)
+
+
+def test_stages_and_tiles_give_the_same_boxes(gpu):
+    pipeline, frame, laps = CudaPipeline(brightness_network(gpu), SMALL, 1, FREE), noise(90, 200), []
+    for _ in range(2):  # launched, and then replayed
+        assert_same_boxes(pipeline.in_stages([frame], HALF, lambda: laps.append(0))[0], fresh_result(gpu, frame))
+    assert len(laps) == 4
+    on_device = OnDevice(gpu, frame)
+    assert_same_boxes(pipeline([crop(on_device, 30, 10, 150, 80)], HALF)[0], fresh_result(gpu, frame[10:80, 30:150]))
+
+
+def test_the_kernel_benchmark_runs(gpu):
+    from benchmarks import kernels
+
+    with gpu.current():
+        assert min(kernels.carafe(gpu, (1, 8, 4, 6), 1).values()) > 0
+        results = kernels.around_the_network(gpu, 1, 1)
+    assert (results["heads"], results["GPU bytes gained over 1 frames"]) == (150, 0)
 
 
 def test_plain_launches_do_the_work_where_capture_fails(gpu, caplog):

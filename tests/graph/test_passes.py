@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from edgehelmet.backends.onnxruntime import open_session
@@ -11,6 +11,7 @@ from edgehelmet.graph.carafe import carafe_node, lower_to_ops
 from edgehelmet.graph.check import qdq_mistakes
 from edgehelmet.graph.edit import IR_VERSION, OPSET, Editor, array_of, deserialize, serialize
 from edgehelmet.graph.lower import cpu_graph, gpu_graph
+from edgehelmet.graph.precision import pack_weights, unpack_weights
 from edgehelmet.graph.rewrite import convolve_before_carafe
 from edgehelmet.runtime.letterbox import network_input
 from edgehelmet.shapes import Shape
@@ -47,6 +48,7 @@ def carafe_inputs(nchw):
 
 
 @given(sizes)
+@example((2, 3, 8, 5))
 def test_carafe_in_standard_ops(nchw):
     arrays = carafe_inputs(nchw)
     model = small_graph(arrays, lambda edit, *inputs: [carafe_node(edit, *inputs, channels=nchw[1], stride=1)])
@@ -157,3 +159,14 @@ def test_fp16_stays_finite_on_black_and_white(model, level):
     assert all(np.isfinite(output).all() for output in open_session(graph).run(None, {"images": images}))
     pooled = [node.inputs[0].producer() for node in Editor(deserialize(graph)).find("ReduceMean")]
     assert [node.attributes["to"].value for node in pooled] == [ir.DataType.FLOAT] * 3
+
+
+@given(st.integers(0, 99))
+def test_stored_kernels_keep_fifteen_bits_of_each_channel(seed):
+    rng = np.random.default_rng(seed)
+    kernels = (rng.normal(size=(4, 2, 3, 3)) * np.reshape([0, 1e-9, 1, 1e6], (4, 1, 1, 1))).astype("f")
+    graph = small_graph({"x": np.zeros((1, 2, 3, 3), "f")}, lambda edit, x: [edit.op("Conv", x, kernels)])
+    pack_weights(graph)
+    unpack_weights(graph := deserialize(serialize(graph)))
+    error = abs(array_of(Editor(graph).find("Conv")[0].inputs[1]) - kernels)
+    assert (error <= 2**-15 * abs(kernels).max(axis=(1, 2, 3), keepdims=True)).all()

@@ -1,21 +1,14 @@
 import itertools
 import json
-import os
-import shutil
 
 import pytest
 
 from benchmarks.servers import Broker, RtspServer, write_video
 from benchmarks.watching.outages import swaying
 from benchmarks.watching.process import Watch
+from tests.conftest import program
 
 PASSWORD = "hunter2#q@w"
-
-
-def program(name):
-    if not (path := shutil.which(name)):
-        (pytest.fail if os.environ.get("EDGEHELMET_NO_SKIPS") else pytest.skip)(f"needs {name} on the PATH")
-    return path
 
 
 @pytest.fixture(scope="session")

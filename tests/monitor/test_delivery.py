@@ -12,7 +12,7 @@ from edgehelmet.monitor.delivery.webhook import WebhookSink
 from edgehelmet.monitor.events import Event
 from edgehelmet.monitor.settings import Mqtt, Webhook
 from edgehelmet.monitor.store import Store
-from tests.monitor.conftest import program
+from tests.conftest import program
 
 
 def test_a_webhook_gets_each_event_in_order_despite_errors_and_redirects(tmp_path):

@@ -7,7 +7,7 @@ import pytest
 
 from benchmarks.servers import LOOPBACK, wait_for
 from benchmarks.watching.outages import swaying
-from tests.monitor.conftest import program
+from tests.conftest import program
 
 TOKEN = "0123456789abcdef"
 NAME = "<img src=x onerror=alert(1)>"

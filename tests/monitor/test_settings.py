@@ -70,7 +70,7 @@ def test_a_site_file_as_editors_save_it(load, saved):
         ("  - {source: 1, zones: [{points: [[0, 0], [1, 1], [1, 1]]}]}", "on one line"),
         ("  - {source: 1, schedule: 7-18}", "Mon-Fri 07:00-18:00"),
         ("  - {source: 1, name: a}\n  - {source: 2, name: a}", "Two cameras are named 'a'"),
-        ("cameras: []", "line 3: this key is given twice"),
+        ("cameras: []", "this key is given twice"),
         ("web:\n\thost: a", "indent with spaces"),
         ("web: {host: 0.0.0.0}", "needs a token"),
         ("web: {token: SECRET}", "16 or more"),

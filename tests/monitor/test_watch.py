@@ -15,13 +15,14 @@ from benchmarks.servers import LOOPBACK, Subscriber, wait_for, write_video
 from benchmarks.watching.outages import swaying
 from edgehelmet.backends.registry import open_backend
 from edgehelmet.errors import CudaError
+from edgehelmet.locate import DEFAULT_MODEL, locate_model
 from edgehelmet.monitor import inference
 from edgehelmet.monitor.runner import Runner
 from edgehelmet.monitor.site_file import load_site
 from tests.monitor.conftest import PASSWORD
 
 
-def test_files_end_the_run_and_a_bad_one_is_named(cli, tmp_path, clip, model):
+def test_files_end_the_run_and_a_bad_one_is_named(cli, tmp_path, clip):
     (tmp_path / "broken.mp4").write_text("no video")
     write_video(tmp_path / "dark.mp4", [np.zeros((90, 160, 3), "B")] * 70, 10)
     printed = cli("watch", clip, "broken.mp4", "dark.mp4", "--json", "--out", "out", status=1).stdout
@@ -32,7 +33,7 @@ def test_files_end_the_run_and_a_bad_one_is_named(cli, tmp_path, clip, model):
         *[("gate", "violation", pytest.approx(2, abs=0.5))] * 3,
     ]
     violation = next(each for each in events if each["type"] == "violation")
-    assert violation["model_sha256"] == model.manifest.sha256["model.onnx"] and violation["box_id"]
+    assert violation["model_sha256"] == locate_model(None).manifest.sha256["model.onnx"] and violation["box_id"]
     assert cv2.imread(str(tmp_path / "out/pictures" / violation["picture"])).shape == (360, 640, 3)
     assert cli("events", "--out", "out", "--json").stdout == printed
     assert len(cli("events", "--out", "out", "--type", "violation").stdout.splitlines()) == 4
@@ -102,7 +103,7 @@ def test_a_new_model_is_verified_before_it_takes_over(cli, watch, rtsp, model, t
         running = watch(site={"cameras": [camera.url]}, env={"NOTIFY_SOCKET": "@" + name[1:]})
         assert [systemd.recv(99), systemd.recv(99)] == [b"READY=1", b"WATCHDOG=1"]
     for name, outcome, in_use in (
-        ("broken", "model_refused", model.manifest.name),
+        ("broken", "model_refused", DEFAULT_MODEL),
         ("rsse-yolov3n", "model_changed", None),
     ):
         (tmp_path / "site.yaml").write_text(json.dumps({"cameras": [camera.url], "model": name}))

@@ -46,6 +46,18 @@ def test_arrays_files_and_videos_agree(detector, tmp_path):
         assert_same_boxes(found, expected)
 
 
+def test_many_files_come_in_order_with_their_own_boxes(detector, tmp_path):
+    pictures = [draw_site(180, 320, seed) for seed in range(30)]
+    for number, picture in enumerate(pictures):
+        cv2.imwrite(str(tmp_path / f"{number:02}.png"), picture)
+    (tmp_path / "20x.png").write_text("no picture")
+    errors = []
+    for picture, (frame, found) in zip(pictures, detector.stream(tmp_path, on_error=errors.append), strict=True):
+        assert (frame.image == picture).all()
+        assert_same_boxes(found, detector(picture))
+    assert ["20x.png" in str(error) for error in errors] == [True]
+
+
 def test_a_video_that_breaks_off_is_reported(detector, tmp_path):
     write_video(path := tmp_path / "a.avi", [draw_site(90, 160, 0)] * 60)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 3])
