@@ -57,7 +57,8 @@ def redact(text: str, secrets: list[str]) -> str:
     """For what a library says of an address."""
     text = _ANY_ADDRESS.sub(r"\1\2", text)
     for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, "***")
+        # A short one only as a whole word, or the gaps in ordinary words would spell it.
+        text = re.sub(re.escape(secret) if len(secret) > 5 else rf"(?<!\w){re.escape(secret)}(?!\w)", "***", text)
     return text
 
 

@@ -21,6 +21,7 @@ from edgehelmet.monitor.sight import Sight
 from edgehelmet.monitor.zones import ZoneMap
 
 State = Literal["connecting", "ok", "down", "black", "frozen"]
+_BLUR_SECONDS = 0.5  # a face that the model misses for a moment is still about where it was
 _EVENTS: dict[State, EventType] = {
     "ok": "camera_up",
     "down": "camera_down",
@@ -57,6 +58,7 @@ class Lookout:
         state = self._sight.state(shot.image, shot.seconds)
         verdict = self.rules.judge(found, height, width, shot.seconds, conf, on_duty)
         tracks = self.rules.tracker.tracks
+        tracks = tracks[tracks["seen"] > shot.seconds - _BLUR_SECONDS]
         centres, halves = np.stack([tracks["centre"].real, tracks["centre"].imag], 1), 0.6 * tracks["size"][:, None]
         scene = Scene(
             shot.image, verdict.heads, np.vstack([found.xyxy, np.hstack([centres - halves, centres + halves])])

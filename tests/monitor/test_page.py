@@ -42,11 +42,11 @@ def test_the_page_with_a_token(watch, rtsp, browser):
     page.get_by_label("Type").select_option("model_changed")
     expect(page.get_by_text("No events.")).to_be_visible()
 
-    page.get_by_role("button", name="Zones").click()
+    page.get_by_role("button", name="Zones", exact=True).click()
     size = page.locator(".view svg").bounding_box()
     for x, y in (0.25, 0.25), (0.75, 0.25), (0.5, 0.75):
         page.locator(".view svg").click(position={"x": x * size["width"], "y": y * size["height"]})
-    page.get_by_role("button", name="Add: exempt").click()
+    page.get_by_role("button", name="Add exempt zone").click()
     page.get_by_role("button", name="Save").click()
     expect(page.locator(".editor")).to_be_hidden()
     assert running.end() == 0

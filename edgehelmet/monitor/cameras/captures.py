@@ -68,7 +68,7 @@ def open_capture(decoder: str, kind: str, target: str, fps: float) -> Capture:
         pipeline = jetson_pipeline(kind, target, fps) if decoder == "jetson" else target
         if "appsink" not in pipeline:
             pipeline += f" ! videoconvert ! video/x-raw,format=BGR ! {_SINK}"
-        return OpenCvCapture(cv2.VideoCapture(pipeline, cv2.CAP_GSTREAMER, _time_outs()))
+        return OpenCvCapture(cv2.VideoCapture(pipeline, cv2.CAP_GSTREAMER))  # older builds refuse time-outs
     os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", "rtsp_transport;tcp")  # UDP smears frames under load
     if decoder == "nvdec":
         from edgehelmet.monitor.cameras.nvdec import NvdecCapture
