@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from edgehelmet.data import Dataset
 
 BUNDLED = Path(__file__).with_name("bundled")
-DEFAULT_MODEL = "ec-yolov8n"
+DEFAULT_MODEL = "edge"
 
 
 def locate_model(model: str | Path | None, dataset: "Dataset | None" = None) -> ModelFolder:

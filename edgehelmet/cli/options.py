@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from edgehelmet.data import Dataset
 
 Model = Annotated[
-    str | None, typer.Option(help="A bundled name, a model folder, a checkpoint or an ONNX file. [default: ec-yolov8n]")
+    str | None, typer.Option(help="A bundled name, a model folder, a checkpoint or an ONNX file. [default: edge]")
 ]
 Data = Annotated[list[Path] | None, typer.Option(help="A Pascal VOC, YOLO or COCO set. Repeat it for several.")]
 ClassMap = Annotated[
