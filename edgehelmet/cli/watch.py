@@ -39,6 +39,8 @@ def watch(
     if any("://" in source or source.startswith("gst:") for source in sources):
         setproctitle("edgehelmet watch")  # first of all, as the process list shows the addresses until then
 
+    import cv2
+
     from edgehelmet.monitor.runner import Runner
     from edgehelmet.monitor.site_file import load_site
 
@@ -50,6 +52,7 @@ def watch(
         except OSError:
             pass  # its disk is full, and the store reports that
 
+    cv2.setNumThreads(0)  # the lanes and decoders fill the cores, and its helpers would only spin among them
     chosen = {"model": model, "precision": precision, "backend": backend, "out": out}
     load = partial(load_site, sources, chosen, {"fps": fps, "tiles": tiles}, port)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
