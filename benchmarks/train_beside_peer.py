@@ -3,7 +3,6 @@
 python -m benchmarks.train_beside_peer --peer-python PEER_VENV/bin/python --data SHWD
 """
 
-import json
 import statistics
 import tempfile
 import time
@@ -16,7 +15,7 @@ import torch
 import typer
 
 from benchmarks.peer import Peer, write_yolo_set
-from edgehelmet.benchmark.machine import Machine
+from benchmarks.record import print_record
 from edgehelmet.data import Dataset, Sample
 from edgehelmet.training.batches import Batches, Order
 from edgehelmet.training.learner import Learner
@@ -67,18 +66,15 @@ def main(
             theirs.append(per_second(peer.ask("train", str(description), SIZE, batch, steps), batch))
         version = peer.ask("version")
     rates = {name: statistics.mean(each[name] for each in ours) for name in ours[0]}
-    record = {
-        "format_version": 1,
-        "machine": Machine().model_dump(mode="json"),
-        "gpu": torch.cuda.get_device_name() if torch.cuda.is_available() else None,
-        "data": str(dataset),
-        "batch": batch,
-        "steps": steps,
-        "edgehelmet": rates,
-        "ultralytics": {"version": version, "training": statistics.mean(theirs)},
-        "our_speedup": rates["training"] / statistics.mean(theirs),
-    }
-    print(json.dumps(record, indent=1))
+    print_record(
+        gpu=torch.cuda.get_device_name() if torch.cuda.is_available() else None,
+        data=str(dataset),
+        batch=batch,
+        steps=steps,
+        edgehelmet=rates,
+        ultralytics={"version": version, "training": statistics.mean(theirs)},
+        our_speedup=rates["training"] / statistics.mean(theirs),
+    )
 
 
 if __name__ == "__main__":

@@ -9,6 +9,9 @@ import platformdirs
 
 from edgehelmet.errors import UserError
 
+# Our child processes start here, so that `python -m` imports this very package, and nothing from the user's folder.
+IMPORT_ROOT = Path(__file__).parents[1]
+
 
 def cache_folder() -> Path:
     """Engines, kernels and exports. All of it can be made again."""

@@ -18,7 +18,8 @@ def edit_json(path, **changes):
 
 
 def test_each_way_of_naming_a_model(model, copy):
-    for name in (None, "ec-yolov8n", copy.path, str(copy.path / GRAPH), copy.path / CHECKPOINT):
+    assert locate_model(None).manifest.name == "edge"
+    for name in ("ec-yolov8n", copy.path, str(copy.path / GRAPH), copy.path / CHECKPOINT):
         assert locate_model(name).manifest == model.manifest
 
 

@@ -6,12 +6,14 @@ import shutil
 import subprocess
 from contextlib import suppress
 from pathlib import Path
+from typing import cast
 
 import pydantic
 import pynvml
 
 from edgehelmet import __version__
 from edgehelmet.backends.base import cpu_name, usable_cores
+from edgehelmet.errors import UserError
 from edgehelmet.jetson import l4t_release
 
 _FILES = {
@@ -23,11 +25,15 @@ _FILES = {
 
 
 def nvml_device() -> object | None:
-    """The first GPU, where there is a driver to ask."""
+    """The GPU that engines run on, where there is a driver to ask."""
     try:
         pynvml.nvmlInit()
-        return pynvml.nvmlDeviceGetHandleByIndex(0)  # type: ignore[no-any-return]
-    except pynvml.NVMLError:
+        if pynvml.nvmlDeviceGetCount() == 1:
+            return cast(object, pynvml.nvmlDeviceGetHandleByIndex(0))
+        from edgehelmet.cuda.driver import current_gpu  # NVML numbers them otherwise than CUDA does
+
+        return cast(object, pynvml.nvmlDeviceGetHandleByPciBusId(current_gpu().pci_bus_id))
+    except (pynvml.NVMLError, ImportError, UserError):
         return None
 
 

@@ -1,5 +1,6 @@
 """An engine's peak memory, measured in a process that holds nothing else."""
 
+import os
 import re
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pydantic
 
+from edgehelmet.files import IMPORT_ROOT, cache_folder
 from edgehelmet.runtime.detector import Detector
 from edgehelmet.runtime.engines import Engine
 
@@ -20,7 +22,10 @@ class Memory(pydantic.BaseModel):
 def peak_memory(engine: Engine) -> Memory | None:
     spec, model = engine.spec, engine.model.path.absolute()
     arguments = [model, spec.precision, engine.backend.name, spec.carafe, "gpu" if engine.backend.on_gpu else "cpu"]
-    done = subprocess.run([sys.executable, "-m", __name__, *map(str, arguments)], capture_output=True, check=False)
+    command, cache = [sys.executable, "-m", __name__, *map(str, arguments)], str(cache_folder().absolute())
+    done = subprocess.run(
+        command, capture_output=True, cwd=IMPORT_ROOT, env=os.environ | {"EDGEHELMET_CACHE": cache}, check=False
+    )
     return None if done.returncode else Memory.model_validate_json(done.stdout.splitlines()[-1])
 
 

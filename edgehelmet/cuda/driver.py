@@ -32,6 +32,10 @@ class Gpu:
     memory_bytes: int
     shares_dram: bool  # a Jetson: the GPU reads host memory at full speed
 
+    @property
+    def pci_bus_id(self) -> str:
+        return str(call(cu.cuDeviceGetPCIBusId, 32, self.ordinal).split(b"\0")[0].decode())
+
     @contextmanager
     def current(self) -> Iterator[None]:
         """Make this GPU's context the thread's, for a while."""

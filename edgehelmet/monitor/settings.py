@@ -19,7 +19,7 @@ from edgehelmet.runtime.tiles import MAX_GRID
 from edgehelmet.shapes import Shape
 from edgehelmet.video import ANALYSED_FPS
 
-MAX_CAMERAS = 256
+MAX_CAMERAS = 128  # each takes four of the usual 1024 file descriptors
 DEFAULT_PORT = 8470
 
 

@@ -91,9 +91,7 @@ def test_deploy_with_no_arguments(cli, tmp_path):
 @pytest.mark.skipif(not HAS_TORCH, reason="needs torch")
 def test_from_training_to_a_report(cli, tmp_path, drawn_set):
     shutil.copytree(drawn_set, tmp_path / "<b>set")
-    checkpoint = cli(
-        "train", "--data", "<b>set", "--init", "ec-yolov8n", "--epochs", "0.2", "--batch", "2"
-    ).stdout.strip()
+    checkpoint = cli("train", "--data", "<b>set", "--init", "edge", "--epochs", "0.2", "--batch", "2").stdout.strip()
     cli("deploy", "--model", checkpoint, "--data", "<b>set", "--max-drop", "20", "--out", "out")
     results = json.loads((tmp_path / "out/report.json").read_text())["results"]
     assert [result["precision"] for result in results][-3:] == ["fp32", "fp16", "int8"]

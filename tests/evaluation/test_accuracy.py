@@ -74,7 +74,7 @@ def test_agrees_with_pycocotools(seed):
 
 
 def test_eval_agrees_with_pycocotools_on_real_images(model, shwd):
-    samples, detector = shwd.split("val")[::10], Detector(conf=0.001)
+    samples, detector = shwd.split("val")[::10], Detector(model, conf=0.001)
     accuracy = evaluate(model, "auto", "auto", samples)
     assert (accuracy.map50, accuracy.map50_95) == pytest.approx(
         by_pycocotools(samples, [detector(s.path) for s in samples]), abs=1e-9

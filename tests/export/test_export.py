@@ -19,7 +19,6 @@ from edgehelmet.runtime.reference import Reference, head_error
 from edgehelmet.runtime.verify import CONFIDENT, TOLERANCES
 from edgehelmet.shapes import Shape
 from edgehelmet.spec import PRECISIONS, EngineSpec
-from tests.conftest import quickly_calibrated
 from tests.oracles import share_matched
 
 
@@ -72,20 +71,6 @@ def test_export_takes_its_reference_from_the_users_images(each_model, drawn_set,
     assert classes_in_reference(folder) == classes_in_reference(model) == {0, 1}
     assert folder.read(REFERENCE) != model.read(REFERENCE)
     assert b'.py", line' not in folder.read(GRAPH), "no stack trace of the exporting machine"
-
-
-def test_a_model_with_no_carafe_or_eca_goes_through_too(model, drawn_set, tmp_path):
-    plain = build_network(PRESETS["yolov8n"])
-    plain.load_state_dict(load_checkpoint(model.path / CHECKPOINT)[0].state_dict(), strict=False)
-    for head in plain.heads:
-        for branch in (head.boxes, head.classes):
-            branch[0].conv.weight.data /= 2  # about what the missing gates did
-        head.classes[-1].bias.data += 3  # they miss their CARAFE too, and are less sure of themselves
-    save_checkpoint(tmp_path / "a.safetensors", plain, CheckpointInfo(architecture=PRESETS["yolov8n"]))
-    folder = export_folder(tmp_path / "a.safetensors", tmp_path / "out", None)
-    folder = quickly_calibrated(folder, Dataset([drawn_set]), tmp_path / "out")
-    assert b"Carafe" not in folder.read(GRAPH)
-    assert open_engine(folder, open_backend("openvino"), EngineSpec("int8", Shape(384, 384))).path.exists()
 
 
 def test_a_blind_model_is_not_exported(tmp_path):

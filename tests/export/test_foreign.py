@@ -89,7 +89,7 @@ def reach_outside(model):
     [
         (lambda path: path.write_bytes(b""), "one RGB image"),
         (lambda path: path.write_bytes(small_yolov5(path).read_bytes()[:999]), "not an ONNX file"),
-        (lambda path: path.write_bytes(locate_model(None).read(GRAPH)), "Carafe"),
+        (lambda path: path.write_bytes(locate_model("ec-yolov8n").read(GRAPH)), "Carafe"),
         (lambda path: small_yolov5(path, growth=3.0), "not known here"),
         (lambda path: small_yolov5(path, names="['one']"), "name its 2 classes"),
         (lambda path: small_yolov5(path, names="__import__('os').getcwd()"), "name its 2 classes"),

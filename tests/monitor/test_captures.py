@@ -20,10 +20,11 @@ def test_a_jetson_takes_its_hardware_pipeline_by_itself(tmp_path, monkeypatch):
 
 
 def test_a_hardware_decoder_that_fails_gives_way_to_software(watch, rtsp, tmp_path):
-    (tmp_path / "PyNvVideoCodec.py").write_text("raise RuntimeError('no driver')")
+    (tmp_path / "PyNvVideoCodec.py").write_text(f"open({str(tmp_path / 'tried')!r}, 'w'); raise RuntimeError")
     (camera := rtsp()).feed(swaying(), 10)
-    running = watch(camera.url)
+    running = watch(camera.url, env={"PYTHONPATH": str(tmp_path)})
     assert wait_for(lambda: running.get("/api/status").json()["cameras"][0]["decoder"]) == "ffmpeg"
+    assert (tmp_path / "tried").exists()
 
 
 def test_nvdec_is_fed_whole_annex_b_packets(rtsp, monkeypatch):

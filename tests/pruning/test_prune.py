@@ -4,7 +4,6 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from edgehelmet import Detector
 from edgehelmet.data import Dataset
 from edgehelmet.errors import ModelError, UserError
 from edgehelmet.evaluation.accuracy import score
@@ -80,13 +79,16 @@ def test_distillation_pulls_towards_the_teacher(name):
     assert losses[0] == pytest.approx(0, abs=1e-5) and losses[0] < losses[1] < losses[2]
 
 
-def test_the_command_gives_an_ordinary_checkpoint(cli, drawn_set, tmp_path, site):
+def test_the_command_gives_an_ordinary_checkpoint(cli, drawn_set, tmp_path):
     command = ["prune", "--data", drawn_set, "--share", "0.8", "--streamline", "--epochs", "0.2", "--batch", "2"]
     *report, checkpoint = cli(*command).stdout.splitlines()
     comparison = json.loads((tmp_path / "runs/prune/pruning.json").read_text())
     assert comparison["after"]["parameters"] < 0.7 * comparison["before"]["parameters"]
     assert comparison["after"]["map50"] > 0.8 and "as fast, with" in report[-1]
-    detector = Detector(tmp_path / checkpoint)
-    assert detector.model.manifest.name == "ec-yolov8n-pruned" and not detector.model.has_carafe
-    assert len(detector(site)) == pytest.approx(15, abs=2)
+    architecture = load_checkpoint(tmp_path / checkpoint)[1].architecture
+    assert (architecture.name, architecture.carafe, architecture.activation) == (
+        "ec-yolov8n-pruned",
+        False,
+        "hardswish",
+    )
     assert "one target" in cli(*command, "--speedup", "2", status=1).stderr

@@ -15,8 +15,8 @@ from tests.conftest import ROOT
 def test_train_is_measured_and_val_is_judged(drawn_set):
     material = from_dataset(Dataset([drawn_set]))
     assert [each.path.parent.name for each in material.measured + material.judged] == ["train"] * 18 + ["val"] * 6
-    assert material.fingerprint() == from_dataset(Dataset([drawn_set])).fingerprint()
-    assert material.fingerprint() != from_dataset(Dataset([drawn_set]), seed=1).fingerprint()
+    assert material.fingerprint == from_dataset(Dataset([drawn_set])).fingerprint
+    assert material.fingerprint != from_dataset(Dataset([drawn_set]), seed=1).fingerprint
 
 
 def test_without_val_a_part_of_train_is_held_back_and_test_is_left_alone(drawn_set, tmp_path):
@@ -54,6 +54,6 @@ def test_footage_is_drawn_evenly_into_a_bounded_store(tmp_path):
 def test_the_bundled_calibrations_follow_their_recipe(each_model, shwd):
     recipe = each_model.calibration.provenance
     material = from_dataset(shwd, recipe["images"], recipe["seed"])
-    assert material.fingerprint() == recipe["fingerprint"] and not each_model.calibration.misses_budget
+    assert material.fingerprint == recipe["fingerprint"] and not each_model.calibration.misses_budget
     assert sorted(each.path.stem for each in material.measured) == (ROOT / "calibration/images.txt").read_text().split()
     assert sum(0 in each.class_ids for each in material.measured) > len(material.measured) / 2

@@ -8,6 +8,7 @@ import pytest
 from edgehelmet.backends.cache import cached_engine
 from edgehelmet.backends.onnxruntime import OnnxRuntime
 from edgehelmet.errors import BackendUnavailable, BuildFailed
+from edgehelmet.locate import locate_model
 from edgehelmet.runtime import engines
 from edgehelmet.shapes import Shape
 from edgehelmet.spec import EngineSpec
@@ -84,6 +85,11 @@ def test_the_choice_of_lowering_is_remembered(model):
     assert sorted(first.loaded) == ["ops", "plugin"]
     assert engines.best_lowering(model, second, SPEC).spec.carafe == chosen
     assert (second.built, second.loaded) == ([], [chosen])
+
+
+def test_a_model_with_no_carafe_is_built_once():
+    engines.best_lowering(locate_model("edge"), backend := Fickle(), SPEC)
+    assert backend.built == [("fp32", "ops")]
 
 
 def test_a_damaged_engine_or_another_version_is_rebuilt(model):

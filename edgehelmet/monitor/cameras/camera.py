@@ -15,6 +15,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from edgehelmet.files import IMPORT_ROOT
 from edgehelmet.images import Image
 from edgehelmet.monitor.address import redact
 from edgehelmet.monitor.cameras.captures import FIRST_FRAME_SECONDS, OPEN_SECONDS, decoders_for
@@ -96,6 +97,7 @@ class Camera:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,  # decoders print the address, password and all
                 stderr=subprocess.STDOUT,
+                cwd=IMPORT_ROOT,
                 pass_fds=descriptors,
                 start_new_session=True,  # Ctrl-C is for the runner
                 env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
