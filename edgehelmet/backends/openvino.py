@@ -38,7 +38,8 @@ class OpenVinoNetwork(HostNetwork):
         layers = []
         for node in self._request.get_compiled_model().get_runtime_model().get_ordered_ops():
             kind, precision = (node.get_rt_info()[key].astype(str) for key in ("layerType", "runtimePrecision"))
-            if kind not in ("Input", "Const", "Output"):
+            sources = {each.get_node().get_rt_info()["layerType"].astype(str) for each in node.input_values()}
+            if sources - {"Const"} and kind != "Output":  # what reads only constants is no work on a frame
                 name, reformat = node.get_friendly_name(), kind in ("Reorder", "Convert")
                 layers.append(EngineLayer(name=name, kind=kind, precision=precision_in(precision), reformat=reformat))
         return layers

@@ -30,7 +30,7 @@ def sensitivity_plot(layers: Sequence[Layer]) -> bytes:
 
 
 def stage_plot(report: Report) -> bytes:
-    figure = Figure((7, 1.1 + 0.42 * len(report.results)), layout="constrained")
+    figure = Figure((7, 1.3 + 0.42 * len(report.results)), layout="constrained")
     axes, results = figure.subplots(), report.results[::-1]
     places, ends = np.arange(len(results)), np.zeros(len(results))
     for stage, colour in zip(STAGES, (_ACCENT, _PLAIN, "#6aa66b"), strict=True):
@@ -41,7 +41,7 @@ def stage_plot(report: Report) -> bytes:
     axes.bar_label(bars, [f" {ms:.1f}" for ms in ends])
     axes.set_yticks(places, [each.label for each in results], parse_math=False)
     axes.set(xlabel="ms from a 1080p frame to boxes", xlim=(0, 1.12 * ends.max()))
-    axes.legend(loc="lower right")
+    figure.legend(loc="outside upper right", ncols=len(STAGES), frameon=False)
     return to_png(figure)
 
 

@@ -95,6 +95,7 @@ def _rate(workers: list[Worker], seconds: float) -> float:
         return frames
 
     with ThreadPoolExecutor(len(workers)) as threads:
-        list(threads.map(partial(run, seconds / 5), workers))  # the warm-up
+        each = threads.map if len(workers) > 1 else map  # on another thread, PyTorch would start a second pool
+        list(each(partial(run, seconds / 5), workers))  # the warm-up
         started = time.perf_counter()
-        return sum(threads.map(partial(run, seconds), workers)) / (time.perf_counter() - started)
+        return sum(each(partial(run, seconds), workers)) / (time.perf_counter() - started)
