@@ -21,7 +21,7 @@ class Tolerance:
     score: float
 
 
-TOLERANCES = {"fp32": Tolerance(FLOAT_TOLERANCE, 0.02), "fp16": Tolerance(0.03, 0.05), "int8": Tolerance(0.25, 0.15)}
+TOLERANCES = {"fp32": Tolerance(FLOAT_TOLERANCE, 0.02), "fp16": Tolerance(0.03, 0.05), "int8": Tolerance(0.22, 0.15)}
 CONFIDENT = 0.4
 _THRESHOLDS = Thresholds(0.2)  # low enough that a confident box is still there after it has drifted
 
