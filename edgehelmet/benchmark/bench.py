@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from edgehelmet.backends.base import usable_cores
@@ -15,7 +15,6 @@ from edgehelmet.benchmark.throughput import CAMERA_CLIP, cameras_carried, throug
 from edgehelmet.benchmark.timing import full_hd_frames, race, time_stages
 from edgehelmet.benchmark.turns import time_turn
 from edgehelmet.data import Dataset, Sample
-from edgehelmet.evaluation.accuracy import Accuracy
 from edgehelmet.evaluation.evaluate import evaluate
 from edgehelmet.folder import GRAPH, ModelFolder
 from edgehelmet.images import Image, read_image
@@ -42,7 +41,7 @@ def bench(model: ModelFolder, dataset: Dataset | None, split: str | None, scope:
     VideoFile(scope.video).close()  # a wrong path fails before any work is done
     split, samples = dataset.held_out(split) if dataset else (None, [])
     engines, not_run = open_contenders(model, scope.backend, scope.every_engine)
-    frames, thresholds = full_hd_frames(samples), Thresholds.of(model.manifest, model.manifest.conf)
+    frames, thresholds = full_hd_frames(samples), Thresholds.of(model.manifest)
     batches_of_one = [[frame] for frame in frames]
     latencies = race(
         [partial(time_turn, partial(engine.pipeline, thresholds=thresholds), batches_of_one) for engine in engines]
@@ -59,12 +58,11 @@ def bench(model: ModelFolder, dataset: Dataset | None, split: str | None, scope:
     # A set's five shapes would cost a Jetson an hour of builds.
     builds_slowly = any(engine.backend.builds_slowly for engine in engines)
     one_shape = f"{model.manifest.size}x{model.manifest.size}" if builds_slowly else None
-    scored: dict[tuple[str, ...], Accuracy] = {}
-    for engine, result in zip(engines, results, strict=True) if dataset else ():
-        precision, backend, carafe = key = engine.spec.precision, engine.backend.name, engine.spec.carafe
-        if dataset and key not in scored:
-            scored[key] = evaluate(model, precision, backend, samples, one_shape, dataset.class_map, carafe)
-        result.accuracy = scored[key]
+    if dataset:
+        # PyTorch with a CUDA graph and without is one engine to score.
+        scored = cache(partial(evaluate, model, samples=samples, shape=one_shape, class_map=dataset.class_map))
+        for result in results:
+            result.accuracy = scored(result.precision, result.backend, carafe=result.carafe)
     return Report(
         command=command,
         model=model.manifest.name,

@@ -48,7 +48,7 @@ def disagreements(in_float: Engine, int8: Engine, pictures: Iterable[Image]) -> 
 
 
 def _detect(engine: Engine, frame: Image) -> Detections:
-    return engine.pipeline([frame], Thresholds.of(engine.model.manifest, engine.model.manifest.conf))[0]
+    return engine.pipeline([frame], Thresholds.of(engine.model.manifest))[0]
 
 
 def _unmatched(own: Detections, other: Detections) -> list[int]:

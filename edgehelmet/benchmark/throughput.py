@@ -42,7 +42,7 @@ class Cameras(pydantic.BaseModel):
 
 
 def throughput(engine: Engine, frames: Sequence[Image], streams: int) -> Throughput:
-    batch, thresholds = engine.spec.batch, Thresholds.of(engine.model.manifest, engine.model.manifest.conf)
+    batch, thresholds = engine.spec.batch, Thresholds.of(engine.model.manifest)
 
     def worker(pipeline: Pipeline) -> Worker:
         endless = itertools.cycle(frames)
@@ -61,7 +61,7 @@ def throughput(engine: Engine, frames: Sequence[Image], streams: int) -> Through
 
 def cameras_carried(engine: Engine, video: Path, threads: int) -> Cameras:
     """As the runner does it: every frame is decoded, and a few each second are converted and analysed."""
-    thresholds = Thresholds.of(engine.model.manifest, engine.model.manifest.conf)
+    thresholds = Thresholds.of(engine.model.manifest)
     with closing(VideoFile(video)) as clip:
         description, fps = f"{video.name}, {clip.width}x{clip.height} at {clip.fps:g} FPS", clip.fps
 

@@ -25,8 +25,9 @@ class Thresholds:
     per_class: bool = False
 
     @classmethod
-    def of(cls, manifest: Manifest, conf: float) -> "Thresholds":
-        return cls(conf, manifest.nms_iou, manifest.nms_per_class)
+    def of(cls, manifest: Manifest, conf: float | None = None) -> "Thresholds":
+        """Without `conf`, at the model's own threshold."""
+        return cls(manifest.conf if conf is None else conf, manifest.nms_iou, manifest.nms_per_class)
 
     @property
     def logit(self) -> float:

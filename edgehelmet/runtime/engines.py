@@ -17,7 +17,7 @@ from edgehelmet.files import write_atomically
 from edgehelmet.folder import ModelFolder
 from edgehelmet.runtime.decode import Thresholds
 from edgehelmet.runtime.pipeline import Pipeline, make_pipeline
-from edgehelmet.runtime.reference import reference_for
+from edgehelmet.runtime.reference import Reference, reference_for
 from edgehelmet.runtime.verify import verify
 from edgehelmet.shapes import Shape
 from edgehelmet.spec import PRECISIONS, EngineSpec, Lowering, Precision
@@ -40,7 +40,8 @@ class Engine:
 
     def open_lane(self) -> Pipeline:
         """Another verified copy, for a thread that runs beside others."""
-        return _verified(self.model, self.backend, self.spec, self.backend.load_lane(self.spec, self.path))
+        reference = reference_for(self.model, self.spec.shape, self.spec.batch)
+        return _verified(self.model, self.backend, self.spec, self.backend.load_lane(self.spec, self.path), reference)
 
     @contextmanager
     def lane(self) -> Iterator[Pipeline]:
@@ -153,15 +154,17 @@ def best_lowering(model: ModelFolder, backend: Backend, spec: EngineSpec, carafe
 
 
 def open_engine(model: ModelFolder, backend: Backend, spec: EngineSpec) -> Engine:
-    reference_for(model, spec.shape, spec.batch)  # a damaged model fails before the build
+    reference = reference_for(model, spec.shape, spec.batch)  # a damaged model fails before the build
     path = cached_engine(model, backend, spec)
     network = backend.load(spec, path)
-    return Engine(model, backend, spec, path, network, _verified(model, backend, spec, network))
+    return Engine(model, backend, spec, path, network, _verified(model, backend, spec, network, reference))
 
 
-def _verified(model: ModelFolder, backend: Backend, spec: EngineSpec, network: HostNetwork | DeviceNetwork) -> Pipeline:
+def _verified(
+    model: ModelFolder, backend: Backend, spec: EngineSpec, network: HostNetwork | DeviceNetwork, reference: Reference
+) -> Pipeline:
     pipeline = make_pipeline(network, spec.shape, spec.batch, model.manifest.layout)
-    verify(pipeline, reference_for(model, spec.shape, spec.batch), spec.precision, f"The {backend.name} engine {spec}")
+    verify(pipeline, reference, spec.precision, f"The {backend.name} engine {spec}")
     return pipeline
 
 
@@ -172,6 +175,6 @@ def call_seconds(engines: list[Engine]) -> list[float]:
     for _ in range(31):  # in turns, so that a GPU that is still raising its clock favours neither
         for engine, frames, times in zip(engines, batches, seconds, strict=True):
             started = time.perf_counter()
-            engine.pipeline(frames, Thresholds.of(engine.model.manifest, engine.model.manifest.conf))
+            engine.pipeline(frames, Thresholds.of(engine.model.manifest))
             times.append(time.perf_counter() - started)
     return [statistics.median(times) for times in seconds]

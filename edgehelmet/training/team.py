@@ -9,6 +9,7 @@ from typing import TypeVar, cast
 import torch
 from torch import distributed, nn
 
+from edgehelmet.backends.base import usable_cores
 from edgehelmet.errors import UserError
 
 Result = TypeVar("Result")
@@ -39,7 +40,7 @@ class Team:
     @property
     def workers(self) -> int:
         """Processes that cut pictures for this one. Without a GPU, the cores are better spent on learning."""
-        return min(len(os.sched_getaffinity(0)) // self._neighbours - 1, MAX_WORKERS) if self.on_gpu else 0
+        return min(usable_cores() // self._neighbours - 1, MAX_WORKERS) if self.on_gpu else 0
 
     def cache_bytes(self, gigabytes: float | None) -> int:
         """This process's share of the machine's decoded images: by default, of a quarter of its memory."""
