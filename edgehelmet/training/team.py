@@ -51,6 +51,10 @@ class Team:
         """The model, with its gradients averaged over the team."""
         return nn.parallel.DistributedDataParallel(model) if self.size > 1 else model
 
+    def wait_for_all(self) -> None:
+        if self.size > 1:
+            distributed.barrier()
+
     def from_leader(self, work: Callable[[], Result]) -> Result:
         """Only the leader does it, and all get its result. So only the leader needs the run's folder."""
         return self.leaders(cast(Result, work() if self.rank == 0 else None))

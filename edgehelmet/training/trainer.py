@@ -89,6 +89,7 @@ class Trainer:
         try:
             self._learn()
             self.team.from_leader(self._finish)
+            self.team.wait_for_all()  # so that none starts to exit while the last message is still under way
         finally:
             lock.release()
 
